@@ -1,0 +1,79 @@
+"""From a job to an ANDES System."""
+
+import json
+import logging
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import andes
+import numpy as np
+
+from uqlib.grid.job import Address, Device, Idx, Job
+
+_ANDES_IN_USE = threading.RLock()
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Use ANDES without its log and floating-point warnings: failures reach the user as statuses."""
+    logger = logging.getLogger("andes")
+    with _ANDES_IN_USE, np.errstate(all="ignore"):
+        level = logger.level
+        logger.setLevel(logging.CRITICAL + 1)
+        try:
+            yield
+        finally:
+            logger.setLevel(level)
+
+
+def empty_system(config: dict[str, Any]) -> andes.System:
+    """A System without devices, which ignores the user's andes.rc and writes no files."""
+    config = config | {"Runtime.np_divide": "ignore", "Runtime.np_invalid": "ignore"}
+    options = [f"{name}={value}" for name, value in config.items()]
+    return andes.System(default_config=True, no_output=True, config_option=options)
+
+
+def add_devices(system: andes.System, devices: Iterable[Device]) -> None:
+    for model, row in devices:
+        system.add(model, dict(row))  # ANDES empties the row that it is given
+
+
+def build_system(job: Job) -> andes.System:
+    """The job's grid with its events and settings: set up, and not yet solved."""
+    case = json.loads(job.case)
+    impedance, current, power = job.loads
+    config = case["config"] | {
+        "PQ.p2z": impedance,
+        "PQ.q2z": impedance,
+        "PQ.p2i": current,
+        "PQ.q2i": current,
+        "PQ.p2p": power,
+        "PQ.q2q": power,
+        "PV.pv2pq": int(job.reactive_limits),
+    }
+    with quiet():
+        system = empty_system(config)
+        add_devices(system, [*case["devices"], *job.events])
+        if not system.setup():
+            raise ValueError("ANDES could not link the case's devices to each other.")
+    return system
+
+
+def set_parameters(system: andes.System, parameters: Iterable[Address], values: Iterable[float]) -> None:
+    """Give one sample's values, per unit on the system base, to a System that is not yet solved."""
+    for (model, name, idx), value in zip(parameters, values, strict=True):
+        system.models[model].set(name, idx, value)
+
+
+def synchronous_machines(system: andes.System) -> list[tuple[str, Idx]]:
+    """The machines that must stay in step as the switches now stand: in service, in the largest island."""
+    system.conn.check_connectivity(info=False)
+    buses = {system.Bus.idx.v[position] for position in max(system.Bus.islands, key=len)}
+    return [
+        (name, idx)
+        for name, model in system.SynGen.models.items()
+        for idx, bus, in_service in zip(model.idx.v, model.bus.v, model.ue.v, strict=True)
+        if in_service and bus in buses
+    ]

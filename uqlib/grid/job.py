@@ -1,0 +1,79 @@
+"""What an engine is asked to do, and how it answers. Nothing here needs ANDES."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+Idx = int | str
+Address = tuple[str, str, Idx]  # ANDES's (model, parameter or variable, idx)
+Device = tuple[str, dict[str, Any]]  # a model's name and one row of its table
+
+SAME_INSTANT = 1e-9  # seconds: 33 / 30 and 1.1 are one time, though not one float
+
+
+class Status(IntEnum):
+    """How a run ended."""
+
+    OK = 0
+    NO_POWER_FLOW = 1
+    INITIALISATION_FAILED = 2
+    DIVERGED = 3
+    LOST_SYNCHRONISM = 4
+
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+class Unsupported(Exception):
+    """An engine cannot serve this job. The message says why."""
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Everything about a simulation but the samples. A worker needs no file beside it.
+
+    `case` is JSON: {"config": {"Section.key": value}, "devices": [[model, row], ...]}, with any fixed
+    changes made and without timed events, which stand in `events`. A sample gives one value to each of
+    `parameters`, per unit on the system base. An engine returns `weights @ variables` at each `time`.
+    """
+
+    case: bytes = field(repr=False)
+    events: tuple[Device, ...]
+    parameters: tuple[Address, ...]
+    variables: tuple[Address, ...]
+    weights: np.ndarray = field(repr=False)
+    t_end: float = 10.0
+    step: float = 1 / 30
+    loads: tuple[float, float, float] = (1.0, 0.0, 0.0)  # shares of constant impedance, current, power
+    reactive_limits: bool = False
+
+    @cached_property
+    def time(self) -> np.ndarray:
+        """The output times. At an event's own instant, an output holds its value just before the event."""
+        return np.linspace(0.0, self.t_end, round(self.t_end / self.step) + 1)
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of the content: two jobs with one key ask for the same thing."""
+        settings = (self.t_end, self.step, self.loads, self.reactive_limits)
+        rest = json.dumps([self.events, self.parameters, self.variables, self.weights.tolist(), settings])
+        return digest(self.case, rest.encode())
+
+
+class Engine(Protocol):
+    """Built from a job, once; then run on any number of batches."""
+
+    def run(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(n, K) parameter values -> trajectories (n, R, T), NaN after a failure, and statuses (n,) int8."""
+        ...
+
+
+def digest(*parts: bytes) -> str:
+    """A 128-bit hash of a sequence of byte strings."""
+    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()[:32]
