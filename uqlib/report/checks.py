@@ -1,0 +1,54 @@
+"""Regression checks: a notebook's results against the values stored in data/expected."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Check:
+    """A result, and how far it may lie from the stored value."""
+
+    value: NDArray[np.float64]
+    rtol: float
+    atol: float
+    factor: float
+
+    def failure(self, stored: float | list[float]) -> str | None:
+        expected = np.asarray(stored, dtype=float)
+        if expected.shape != self.value.shape:
+            return f"has shape {self.value.shape}, but the stored value has {expected.shape}"
+        margin = self.atol + self.rtol * np.abs(expected)
+        ends = np.array([expected / self.factor, expected * self.factor])
+        low, high = ends.min(axis=0) - margin, ends.max(axis=0) + margin
+        outside = np.flatnonzero(~((low <= self.value) & (self.value <= high)))
+        if outside.size == 0:
+            return None
+        found, least, most = (np.ravel(array)[outside[0]] for array in (self.value, low, high))
+        where = f" at position {outside[0]}" if expected.ndim else ""
+        return f"is {found:.6g}{where}, outside {least:.6g} to {most:.6g}"
+
+
+def _read(path: Path) -> dict[str, dict[str, float | list[float]]]:
+    return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+
+
+def record(checks: dict[str, Check], path: Path, size: str) -> None:
+    """Store these results as the expected values for this size."""
+    stored = _read(path) | {size: {name: check.value.tolist() for name, check in checks.items()}}
+    draft = path.with_suffix(".part")
+    draft.write_text(json.dumps(dict(sorted(stored.items())), indent=1) + "\n", encoding="utf-8")
+    draft.replace(path)
+
+
+def failures(checks: dict[str, Check], path: Path, size: str) -> list[str]:
+    """Every way in which the results differ from the stored ones. A check that has vanished is one."""
+    stored = _read(path).get(size, {})
+    problems = [f"{name!r} is stored but was not checked" for name in stored if name not in checks]
+    for name, check in checks.items():
+        if problem := check.failure(stored[name]) if name in stored else "has no stored value":
+            problems.append(f"{name!r} {problem}")
+    return problems

@@ -1,0 +1,55 @@
+"""Where a notebook runs, at which size, and with which parameters."""
+
+import ast
+import os
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TypeVar
+
+Setting = TypeVar("Setting")
+
+
+def switch(variable: str) -> bool:
+    """Read an on/off environment variable."""
+    value = os.environ.get(variable, "")
+    if value not in ("", "0", "1"):
+        raise ValueError(f"{variable} is {value!r}; set it to 1 or 0")
+    return value == "1"
+
+
+def is_quick() -> bool:
+    """Whether notebooks run at quick size. It is not a parameter because nbval cannot pass any."""
+    return switch("UQLIB_QUICK")
+
+
+def size(full: Setting, *, quick: Setting) -> Setting:
+    """The value of a setting at the current size."""
+    return quick if is_quick() else full
+
+
+def project_root() -> Path:
+    """The checkout that holds the working directory."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if (folder / "data" / "papers").is_dir():
+            return folder
+    raise FileNotFoundError(f"the notebooks need a checkout of uqlib, and {Path.cwd()} is not inside one")
+
+
+def assignments(source: str) -> dict[str, ast.expr]:
+    """The names that a cell assigns, with the expression given to each."""
+    return {
+        target.id: statement.value
+        for statement in ast.parse(source).body
+        if isinstance(statement, ast.Assign)
+        for target in statement.targets
+        if isinstance(target, ast.Name)
+    }
+
+
+def require_known(name: str, choices: Iterable[str], kind: str) -> None:
+    """Refuse a name that is not among the choices, and offer the nearest."""
+    choices = list(choices)
+    if name not in choices:
+        hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, choices, n=1))
+        raise ValueError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices) or 'none'}.")

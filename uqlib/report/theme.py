@@ -1,0 +1,50 @@
+"""One look for every figure, and one colour for each method."""
+
+import seaborn as sns
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+_BLUE, _VERMILION, _GREEN, _PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
+_ORANGE, _SKY, _BLACK, _GREY = "#E69F00", "#56B4E9", "#000000", "#8C8C8C"
+
+# Methods share a colour only if they are the same thing, or never meet in one figure.
+COLOURS = {
+    "Reference": _BLACK,
+    "Truth": _BLACK,
+    "Data": _GREY,
+    "Monte Carlo": _GREY,
+    "Paper": _SKY,
+    "Sobol": _ORANGE,
+    "Copula": _VERMILION,
+    "Copula-PCE": _VERMILION,
+    "Flow": _BLUE,
+    "Flow-PCE": _BLUE,
+    "NSF": _BLUE,
+    "MAF": _PURPLE,
+    "NICE": _ORANGE,
+    "Ours": _GREEN,
+    "E-PINN": _BLUE,
+    "PINN": _GREEN,
+    "Shooting": _ORANGE,
+}
+
+
+def use_theme() -> None:
+    """Apply the project's seaborn theme to all later figures."""
+    sns.set_theme(
+        context="notebook",
+        style="whitegrid",
+        palette=[_BLUE, _VERMILION, _GREEN, _PURPLE, _ORANGE, _SKY, _GREY, _BLACK],
+        font="DejaVu Sans",  # ships with matplotlib, so figures look alike on every machine
+        font_scale=0.9,
+        rc={
+            "figure.figsize": (7.5, 3.6),
+            "figure.dpi": 100,
+            "figure.constrained_layout.use": True,
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "grid.color": "0.92",
+            "image.cmap": "viridis",
+            "legend.framealpha": 0.9,
+            "legend.edgecolor": "none",
+        },
+    )
