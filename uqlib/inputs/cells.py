@@ -36,10 +36,12 @@ _GROUPING = " '’\xa0\u202f\u2009"
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     mark = f"[{thousands}{_GROUPING}]"
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{mark}\d{{2}})*(?:{mark}\d{{3}})+)"  # also India's 1,23,456
-    return re.compile(rf"[-+−]?(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+    finite = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[-+]?\d+)?"
+    return re.compile(rf"[-+−]?(?:{finite}|inf|infinity)", re.ASCII | re.I)
 
 
 NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+STRAY_POINT = re.compile(r"\.(?:(?!\d{3}\b)|(?<!\d\.)|(?<=\d{4}\.)|(?<=\b0\.))")  # sets off no thousands
 _TO_PYTHON = {
     ".": str.maketrans("−", "-", "," + _GROUPING),
     ",": str.maketrans("−,", "-.", "." + _GROUPING),
@@ -52,7 +54,7 @@ _CLOCK = re.compile(r"\d\d?:\d\d")
 
 
 def is_number(cell: str) -> bool:
-    return any(pattern.fullmatch(cell) for pattern in NUMBER.values())
+    return bool(NUMBER["."].fullmatch(cell) or NUMBER[","].fullmatch(cell))
 
 
 def is_value(cell: str) -> bool:
@@ -72,7 +74,7 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 
 def to_numbers(text: pd.Series, decimal: str | None, usual: set[str]) -> pd.Series:
     """Convert cells indexed by line. `usual`, the marks proved elsewhere in the file, settles `1.234`."""
-    marks = [decimal] if decimal else [*usual, *(NUMBER.keys() - usual)]
+    marks = [decimal] if decimal else sorted(NUMBER, key=lambda mark: mark not in usual)
     cells = text.tolist()
     fitting = (mark for mark in marks if all(map(NUMBER[mark].fullmatch, cells)))
     mark = next(fitting, None)

@@ -10,6 +10,7 @@ from itertools import accumulate, islice
 from uqlib.inputs.cells import is_number, is_value
 
 HEAD_ROWS = 200  # the layout is judged on this many rows
+_HEAD_CHARACTERS = 1_000_000
 NO_SEPARATOR = "\x1f"  # for a file of one column
 UNIT = r"[kMG]?(?:Wh?|VAr?)|p\.?u\.?|%|m?s|sec|Hz(?:/s)?|k?V|deg|°|rad(?:/s)?|m/s"
 _UNIT_CELL = re.compile(rf"[\[(].*[\])]|{UNIT}", re.I)
@@ -29,10 +30,17 @@ def tidy(name: str) -> str:
 
 
 def split_head(text: str, separator: str) -> Rows:
-    lines = io.StringIO(text[:4_000_000], newline=None)
+    lines = io.StringIO(text[:_HEAD_CHARACTERS])
     source = (line.strip() for line in lines) if separator == " " else lines
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
     return [[cell.strip() for cell in row] for row in islice(reader, HEAD_ROWS)]
+
+
+def offset_of_row(text: str, separator: str, row: int) -> int:
+    """Where a row starts in the text. pandas's `skiprows` counts blank and quoted lines its own way."""
+    lines = io.StringIO(text[:_HEAD_CHARACTERS])
+    list(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), row))
+    return lines.tell()
 
 
 def find_separator(text: str) -> str:

@@ -8,6 +8,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +16,21 @@ import pandas as pd
 from bs4.dammit import UnicodeDammit
 from python_calamine import CalamineError, CalamineWorkbook
 
-from uqlib.inputs.cells import MISSING, decimal_marks, is_number, to_numbers, to_times
-from uqlib.inputs.layout import HEAD_ROWS, NO_SEPARATOR, UNIT, Layout, find_layout, find_separator, split_head
+from uqlib.inputs.cells import MISSING, STRAY_POINT, decimal_marks, is_number, is_value, to_numbers, to_times
+from uqlib.inputs.layout import (
+    HEAD_ROWS,
+    NO_SEPARATOR,
+    UNIT,
+    Layout,
+    find_layout,
+    find_separator,
+    offset_of_row,
+    split_head,
+)
 
 MAX_BYTES = 1_000_000_000
 MAX_CELLS = 200_000_000
+_BLANKS = ["", "-", "n/e", "N/A", "NaN", "nan"]  # the usual marks, which the parsers can take at full speed
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _SUMMARY = re.compile(
     r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average|mittelwert|min|max)(imum)?\b", re.I
@@ -107,6 +118,8 @@ def _check_size(path: Path) -> None:
     if path.suffix.lower() in _WORKBOOKS and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             size = sum(part.file_size for part in archive.infolist())
+    if size == 0:
+        raise ValueError("it is empty")
     if size > MAX_BYTES:
         raise ValueError(
             f"it holds {size:,} bytes and the limit is {MAX_BYTES:,}. Keep only the columns you need"
@@ -121,7 +134,7 @@ def _decode(raw: bytes, encoding: str | None) -> str:
     )
     if text is None or "\0" in text:
         raise ValueError("it is not text. Give a workbook its own extension, or pass encoding='utf-16-le'")
-    return text.rstrip("\x1a")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
 def _read_text(
@@ -141,26 +154,38 @@ def _read_text(
     if not marks and separator == "," and not any("," in cell and is_number(cell) for cell in sample):
         marks = {"."}
     width = max(map(len, head)) + 1  # the spare column shows a row that is too long
-    if width * max(text.count("\n"), text.count("\r")) > MAX_CELLS:
+    if width * text.count("\n") > MAX_CELLS:
         raise ValueError(f"it has over {MAX_CELLS:,} cells, the limit. Keep only the columns you need")
-    lines = io.StringIO(text, newline=None)
-    for _ in zip(range(layout.start), csv.reader(lines, delimiter=separator), strict=False):
-        pass  # pandas's skiprows miscounts blank and quoted lines
-    cells = pd.read_csv(
-        io.BytesIO(lines.read().encode()),
+    body = text[offset_of_row(text, separator, layout.start) :]
+    parse = partial(
+        pd.read_csv,
         sep=r"\s+" if separator == " " else separator,
         names=range(width),
         index_col=False,
         decimal=min(marks, default="."),
-        dtype=None if len(marks) == 1 else object,
-        na_values=["", "n/e", "N/A", "-"],
+        na_values=_BLANKS,
         keep_default_na=False,
         skipinitialspace=True,
         skip_blank_lines=False,
         low_memory=False,
     )
-    cells.index += layout.start + 1
-    return cells, layout, marks
+    content = b"\n" * layout.start + body.encode()  # the blank lines keep the numbering in pandas's errors
+    cells = None
+    if marks == {","} and any("." in cell and is_number(cell) for cell in sample):
+        # pandas would take 2.5 for 25, so its fast reading stands only if every stray point is in text.
+        words = {j: object for row in head[layout.start :] for j, cell in enumerate(row) if _is_word(cell)}
+        cells = parse(io.BytesIO(content), thousands=".", dtype=words)
+        kept = "\n".join(cells.select_dtypes(exclude="number").stack().dropna().astype(str).tolist())
+        if len(STRAY_POINT.findall(kept)) != len(STRAY_POINT.findall(body)):
+            cells = None
+    if cells is None:
+        cells = parse(io.BytesIO(content), dtype=None if len(marks) == 1 else object)
+    cells.index += 1
+    return cells.iloc[layout.start :], layout, marks
+
+
+def _is_word(cell: str) -> bool:
+    return cell not in _BLANKS and not is_number(cell)
 
 
 def _read_workbook(
@@ -168,7 +193,10 @@ def _read_workbook(
 ) -> tuple[pd.DataFrame, Layout, set[str]]:
     with CalamineWorkbook.from_path(path) as book:
         names = book.sheet_names if sheet is None else [find_name(sheet, book.sheet_names, "sheet")]
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in names
+        }
     heads = {
         name: [[str(cell).strip().removesuffix(".0") for cell in row] for row in rows[:HEAD_ROWS]]
         for name, rows in sheets.items()
@@ -183,25 +211,28 @@ def _read_workbook(
     layout = find_layout(heads[tables[0]], header, absent)
     cells = pd.DataFrame(rows[layout.start :], range(layout.start + 1, len(rows) + 1), dtype=object)
     typed = (cell.strip() for row in rows[layout.start : HEAD_ROWS] for cell in row if isinstance(cell, str))
-    return cells.mask(cells == "").infer_objects(), layout, decimal_marks(typed)
+    return cells.mask(cells.isin(_BLANKS)).infer_objects(), layout, decimal_marks(typed)
 
 
 def _drop_other_rows(
     cells: pd.DataFrame, layout: Layout, absent: frozenset[str]
 ) -> tuple[pd.DataFrame, dict[str, int]]:
     """Leave out empty rows, repeats of the header, comments, and the notes and totals under the table."""
-    count = cells.notna().sum(axis=1)
+    present = cells.notna()
+    count = present.sum(axis=1)
     causes = dict.fromkeys(cells.index[count == 0], "empty")
-    used = cells.columns[cells.notna().any()]
+    used = cells.columns[present.any()]
     if len(used) and not pd.api.types.is_numeric_dtype(cells[used[0]]):
-        lead = cells[used[0]].dropna().astype(str).str.strip()
-        causes |= dict.fromkeys(lead.index[(lead == "") & (count[lead.index] == 1)], "empty")
+        lead = cells[used[0]][present[used[0]]]
+        wordy = lead[[not str(cell)[0].isdigit() for cell in lead.tolist()]].astype(str).str.strip()
+        causes |= dict.fromkeys(wordy.index[(wordy == "") & (count[wordy.index] == 1)], "empty")
         heading = "".join(layout.names[used[0] : used[0] + 1])
-        wordy = lead[~lead.str[:1].isin(list("0123456789"))]
         for line in wordy.index[wordy.str.lstrip("# \ufeff") == heading] if heading else ():
             if not any(is_number(str(cell)) and str(cell) not in layout.names for cell in cells.loc[line]):
                 causes[line] = "repeated header"
-        lone = wordy[(count[wordy.index] == 1) & ~wordy.str.casefold().isin(absent)]
+        lone = wordy[
+            (count[wordy.index] == 1) & ~wordy.str.casefold().isin(absent) & ~wordy.map(is_value).astype(bool)
+        ]
         causes |= dict.fromkeys(lone.index[lone.str.startswith("#")].difference(list(causes)), "note")
         for line in cells.index[:-21:-1]:
             if line in causes:
@@ -227,8 +258,8 @@ def _name_columns(cells: pd.DataFrame, layout: Layout) -> dict[str, int]:
         elif len(filled := cells[j].dropna().astype(str).str.strip().loc[lambda text: text != ""]):
             if j > last and (numbers := filled.map(is_number)).any():
                 raise ValueError(
-                    f"line {numbers.idxmax()} has more values than the header has names. Look there for a stray "
-                    "separator or an unquoted decimal comma, or pass header= with the header's line"
+                    f"line {numbers.idxmax()} has more values than the header has names. Look there for "
+                    "a stray separator or an unquoted decimal comma, or pass header= with the header's line"
                 )
             names[j] = f"column {j + 1}"
     shared = Counter(names.values())
@@ -245,11 +276,11 @@ def _convert(
     numbers = pd.Series(np.nan, cells.index)
     present = cells.dropna()
     if cells.dtype == object:  # a workbook's own numbers, among which some cells are text
-        native = present.map(type).isin([int, float])
+        native = np.array([type(cell) in (int, float) for cell in present.tolist()], dtype=bool)
         numbers.update(present[native].astype(float))
         present = present[~native]
-    text = present.astype(str).str.strip()
-    text = text[~text.str.casefold().isin(absent)]
+    stripped = [str(cell).strip() for cell in present.tolist()]
+    text = pd.Series(stripped, present.index, dtype=str)[[cell.casefold() not in absent for cell in stripped]]
     if text.empty:
         return numbers
     probe = text.iloc[:: len(text) // HEAD_ROWS + 1]
