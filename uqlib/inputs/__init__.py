@@ -1,0 +1,19 @@
+"""From observations to a law of the uncertain inputs. torch loads only when a flow is fitted or read."""
+
+from uqlib.inputs.metrics import kl_divergence, msi, wasserstein
+from uqlib.inputs.model import InputModel, fit_copula, fit_flow, load_input_model
+from uqlib.inputs.selection import compare_models, smoothest_flow
+from uqlib.inputs.tables import read_table
+
+__all__ = [
+    "InputModel",
+    "compare_models",
+    "fit_copula",
+    "fit_flow",
+    "kl_divergence",
+    "load_input_model",
+    "msi",
+    "read_table",
+    "smoothest_flow",
+    "wasserstein",
+]

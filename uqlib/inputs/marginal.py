@@ -1,0 +1,171 @@
+"""The law of one input, as a monotone map between its values and standard normal scores.
+
+Three steps lead from a value to its score. A reference law (uniform between two bounds, exponential beside
+one, logistic without any) sends the support to the whole line; a spline through the data's quantiles makes
+the result normal; and each point mass is given its own interval of scores.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import log_expit, log_ndtr, ndtr, ndtri, ndtri_exp
+
+from uqlib.inputs.spline import rational_quadratic
+
+MIN_LEVELS = 10  # a column with fewer distinct values is discrete
+EDGE = 1e-14  # how far inside a bound a value on it is taken to be, where the bound has no point mass
+
+
+def log_normal(score: np.ndarray) -> np.ndarray:
+    return -0.5 * (score * score + np.log(2 * np.pi))
+
+
+def _score(below: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """The normal quantile, taken from the smaller tail so that both tails keep their digits."""
+    return np.copysign(ndtri(np.minimum(below, above)), below - above)
+
+
+@dataclass(frozen=True)
+class Marginal:
+    bounds: np.ndarray  # (low, high), infinite where open
+    atoms: np.ndarray  # values that hold a point mass, ascending
+    masses: np.ndarray  # the probability of each, then that of all other values
+    reference: np.ndarray  # centre and scale of the reference law
+    knots: np.ndarray  # rows: score, value on the line, slope
+
+    @classmethod
+    def fit(cls, column: np.ndarray, bounds: np.ndarray, gaussianise: bool = True) -> "Marginal":
+        """With gaussianise=False the spline is a straight line, which only standardises."""
+        levels, counts = np.unique(column, return_counts=True)
+        is_atom = _stands_out(counts) | np.isin(levels, bounds)
+        if np.count_nonzero(~is_atom) < MIN_LEVELS:
+            is_atom[:] = True
+        # A pile at the smallest or largest value is a physical limit, whether or not it was stated.
+        bounds = np.where(np.isinf(bounds) & is_atom[[0, -1]], levels[[0, -1]], bounds)
+        masses = np.append(counts[is_atom], counts[~is_atom].sum()) / len(column)
+        marginal = cls(bounds, levels[is_atom], masses, np.array([0.0, 1.0]), _straight_knots(0.0, 1.0))
+        if is_atom.all():
+            return marginal
+        rest = np.repeat(levels[~is_atom], counts[~is_atom])
+        centre = next((bound for bound in bounds if np.isfinite(bound)), rest[len(rest) // 2])
+        marginal = replace(marginal, reference=np.array([centre, np.abs(rest - centre).mean()]))
+        line, _ = marginal._to_line(rest)
+        knots = _quantile_knots(line) if gaussianise else _straight_knots(line.mean(), line.std())
+        return replace(marginal, knots=knots)
+
+    def to_scores(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The lowest and highest score of each value, and log d(score)/dx.
+
+        The two scores differ only on a point mass, where the third result is 0. It is -inf off the support.
+        """
+        if self.bounds[0] == self.bounds[1]:
+            score = np.zeros_like(x)
+            return score, score, np.where(x == self.bounds[0], -log_normal(score), -np.inf)
+        score, log_slope = self._continuous_score(x)
+        log_slope[(x < self.bounds[0]) | (x > self.bounds[1])] = -np.inf
+        if not len(self.atoms):
+            return score, score, log_slope
+        passed = np.searchsorted(self.atoms, x)
+        lower = np.clip(self._add_masses(score, passed), -37, 37)
+        with np.errstate(divide="ignore"):
+            log_slope += np.log(self.masses[-1]) + log_normal(score) - log_normal(lower)
+        upper, on_atom = lower.copy(), np.isin(x, self.atoms)
+        lower[on_atom], upper[on_atom] = self._intervals[passed[on_atom]].T
+        log_slope[on_atom] = 0.0
+        return lower, upper, log_slope
+
+    def from_scores(self, score: np.ndarray) -> np.ndarray:
+        if not len(self.atoms):
+            return self._from_line(self._spline(score)[0])
+        passed, on_atom = np.divmod(np.searchsorted(self._intervals.ravel(), score, side="right"), 2)
+        x, free = self.atoms[np.minimum(passed, len(self.atoms) - 1)], on_atom == 0
+        tails = ndtr([score[free], -score[free]]) - self._mass_around[:, passed[free]]
+        x[free] = self._from_line(self._spline(_score(*np.maximum(tails / self.masses[-1], 1e-300)))[0])
+        return x
+
+    @cached_property
+    def _mass_around(self) -> np.ndarray:
+        """Point mass below and above a value that has passed 0, 1, ... atoms."""
+        below = np.append(0.0, np.cumsum(self.masses[:-1]))
+        return np.array([below, below[-1] - below])
+
+    def _add_masses(self, score: np.ndarray, passed: np.ndarray) -> np.ndarray:
+        return _score(*(self.masses[-1] * ndtr([score, -score]) + self._mass_around[:, passed]))
+
+    @cached_property
+    def _intervals(self) -> np.ndarray:
+        """The scores that belong to each atom, (atoms, 2)."""
+        score = self._continuous_score(self.atoms)[0] if self.masses[-1] else np.zeros(len(self.atoms))
+        score[self.atoms == self.bounds[0]], score[self.atoms == self.bounds[1]] = -np.inf, np.inf
+        passed = np.arange(len(self.atoms))
+        return np.column_stack([self._add_masses(score, passed), self._add_masses(score, passed + 1)])
+
+    def _continuous_score(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        line, log_density = self._to_line(x)
+        score, slope = self._spline(line, inverse=True)
+        return score, log_density - log_normal(line) - np.log(slope)
+
+    def _spline(self, value: np.ndarray, inverse: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """From score to line, or back; straight beyond the outer knots."""
+        grid = self.knots[int(inverse)]
+        inside = np.clip(value, grid[0], grid[-1])
+        index = np.searchsorted(grid[1:-1], inside)
+        ends = self.knots.take(index, axis=1), self.knots.take(index + 1, axis=1)
+        mapped, slope = rational_quadratic(inside, *ends, inverse)
+        return mapped + (value - inside) * (1 / slope if inverse else slope), slope
+
+    def _to_line(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
+        """Normal scores under the reference law, and its log density."""
+        (low, high), (centre, scale) = self.bounds, self.reference
+        if np.isfinite(self.bounds).all():
+            tails = np.maximum(np.array([x - low, high - x]) / (high - low), EDGE)
+            return _score(*tails), -np.log(high - low)
+        distance = np.maximum(np.abs(x - centre) / scale, EDGE)
+        if np.isfinite(self.bounds).any():
+            return ndtri_exp(-distance) * (-1 if np.isfinite(low) else 1), -distance - np.log(scale)
+        log_tail = log_expit(-distance)
+        return np.copysign(ndtri_exp(log_tail), x - centre), 2 * log_tail + distance - np.log(scale)
+
+    def _from_line(self, line: np.ndarray) -> np.ndarray:
+        (low, high), (centre, scale) = self.bounds, self.reference
+        if np.isfinite(self.bounds).all():
+            return np.minimum(low + (high - low) * ndtr(line), high)
+        towards_low = log_ndtr(line) if np.isinf(low) else 0.0
+        towards_high = log_ndtr(-line) if np.isinf(high) else 0.0
+        return centre + scale * (towards_low - towards_high)
+
+
+def _stands_out(counts: np.ndarray) -> np.ndarray:
+    """Which distinct values repeat far more often than rounding makes their neighbours repeat."""
+    frequent = counts >= max(5, 0.002 * counts.sum())
+    neighbours = sliding_window_view(np.pad(counts, 4, mode="reflect"), 9)[frequent]
+    frequent[frequent] = counts[frequent] > 3 * np.median(neighbours, axis=1) + 5
+    return frequent
+
+
+def _straight_knots(mean: float, std: float) -> np.ndarray:
+    return np.array([[-1.0, 1.0], [mean - std, mean + std], [std, std]])
+
+
+def _quantile_knots(line: np.ndarray) -> np.ndarray:
+    """Knots evenly spaced along the normal quantile plot of sorted values, so gaps and peaks both get some."""
+    value = np.unique(line[2:-2:4])  # neighbouring order statistics would give wild slopes
+    if len(value) < 3:
+        value = np.unique(line)
+    score = ndtri(
+        (np.searchsorted(line, value) + np.searchsorted(line, value, side="right")) / (2 * len(line))
+    )
+    arc = np.append(0, np.cumsum(np.hypot(np.diff(score), np.diff(value) / line.std())))
+    # Counting probability as length too puts more knots where the data can pay for them.
+    length = arc / arc[-1] + 0.5 * ndtr(score)
+    targets = np.linspace(length[0], length[-1], round(3 * len(line) ** 0.2))
+    chosen = np.unique(np.interp(targets, length, np.arange(len(value))).round().astype(int))
+    steps = np.diff(length[chosen])
+    log_secant = np.log(np.diff(value[chosen]) / np.diff(score[chosen]))
+    inner = np.exp((log_secant[:-1] * steps[1:] + log_secant[1:] * steps[:-1]) / (steps[:-1] + steps[1:]))
+    # The tails go on at the mean slope over the outer 0.7 of score.
+    outer = np.interp([score[0] + 0.7, score[-1] - 0.7], score, value)
+    slopes = np.r_[(outer[0] - value[0]) / 0.7, inner, (value[-1] - outer[1]) / 0.7]
+    return np.array([score[chosen], value[chosen], slopes])

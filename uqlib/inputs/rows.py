@@ -1,0 +1,127 @@
+"""Checks on rows of observations, and the split that keeps held-out rows apart from their neighbours."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import fft
+
+MAX_ROWS = 10_000_000
+MAX_INPUTS = 200
+MAX_VALUES = 100_000_000
+MIN_ROWS = 20
+
+
+def as_points(points: Any, dim: int, names: list[str] | None = None) -> np.ndarray:
+    """Finite floats of shape (n, dim). A DataFrame's columns are found by name where names are known."""
+    if names and isinstance(points, pd.DataFrame):
+        points = points.rename(columns=str)
+        if missing := [name for name in names if name not in points]:
+            raise ValueError(f"the columns {missing} are missing; found {list(points.columns)}")
+        points = points[names]
+    values = np.asarray(points, dtype=float)
+    if values.ndim != 2 or values.shape[1] != dim:
+        raise ValueError(f"expected one row per point, of shape (n, {dim}), but got {values.shape}")
+    if not (finite := np.isfinite(values)).all():
+        row, column = np.argwhere(~finite)[0]
+        raise ValueError(
+            f"missing or infinite values in {(~finite).any(axis=1).sum()} of {len(values)} rows, first in row "
+            f"{row} of column {names[column] if names else column}; drop or fill those rows"
+        )
+    return values
+
+
+def as_observations(data: Any) -> tuple[np.ndarray, list[str] | None]:
+    """The (N, M) values of an array or a DataFrame that is fit to learn from, and its column names if any."""
+    shape = np.shape(data)
+    if len(shape) not in (1, 2) or 0 in shape:
+        raise ValueError(
+            f"data must have one row per observation and one column per input, not shape {shape}"
+        )
+    rows, dim = shape[0], shape[1] if len(shape) == 2 else 1
+    if rows < max(MIN_ROWS, dim + 2):
+        raise ValueError(
+            f"{rows} rows are too few for {dim} inputs: at least {max(MIN_ROWS, dim + 2)} are needed, "
+            "one row per observation"
+        )
+    if rows > MAX_ROWS or dim > MAX_INPUTS or rows * dim > MAX_VALUES:
+        raise ValueError(
+            f"data of {rows:,} rows and {dim:,} inputs is past the limit of {MAX_ROWS:,} rows, "
+            f"{MAX_INPUTS} inputs or {MAX_VALUES:,} values"
+        )
+    if not isinstance(data, pd.DataFrame):
+        return as_points(np.reshape(data, (rows, dim)), dim), None
+    names = [str(name) for name in data.columns]
+    if len(set(names)) < dim:
+        raise ValueError(f"column names must differ from each other, but they are {names}")
+    if text := [name for name, kind in data.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]:
+        raise ValueError(f"the columns {text} are not numeric; keep only the inputs' columns")
+    return as_points(data, dim, names), names
+
+
+def as_bounds(bounds: Any, values: np.ndarray, names: list[str] | None) -> np.ndarray:
+    """(M, 2) limits that hold the data, from one pair for all, a pair per input, or pairs by column name."""
+    labels: list = names or list(range(values.shape[1]))
+    if isinstance(bounds, Mapping):
+        if unknown := [name for name in bounds if name not in labels]:
+            raise ValueError(f"bounds name the unknown columns {unknown}; valid columns are {labels}")
+        bounds = [bounds.get(label, (None, None)) for label in labels]
+    try:
+        limits = np.array((None, None) if bounds is None else bounds, dtype=float)
+    except (TypeError, ValueError):
+        limits = np.empty(0)
+    if limits.shape not in ((2,), (len(labels), 2)):
+        raise ValueError(f"bounds must be one (low, high) pair or {len(labels)} of them, not {bounds!r}")
+    limits = np.broadcast_to(np.where(np.isnan(limits), [-np.inf, np.inf], limits), (len(labels), 2))
+    for label, column, (low, high) in zip(labels, values.T, limits, strict=True):
+        if outside := np.count_nonzero((column < low) | (column > high)):
+            raise ValueError(
+                f"column {label} runs from {column.min():g} to {column.max():g}, with {outside} values outside "
+                f"its bounds ({low:g}, {high:g}); check the units, widen the bounds or clip the data"
+            )
+    return limits
+
+
+def sobol_points(n: int, dim: int, seed: int) -> np.ndarray:
+    """The first n scrambled Sobol points, moved to the middle of their cells so that none is 0."""
+    from scipy.stats import qmc  # slow to import, and fitting does not need it
+
+    return qmc.Sobol(dim, bits=30, seed=seed).random_base2(int(n - 1).bit_length())[:n] + 2.0**-31
+
+
+def correlation_time(values: np.ndarray) -> float:
+    """How many consecutive rows are worth one independent row, in the most persistent column."""
+    longest = 1.0
+    for column in values[:100_000].T:
+        steps = np.diff(column)
+        if steps.min() >= 0 or steps.max() <= 0:  # constant or sorted: the order says nothing about time
+            if np.count_nonzero(steps) > MIN_ROWS:
+                return 1.0
+            continue
+        ranks = pd.Series(column).rank().to_numpy() - (len(column) + 1) / 2
+        power = np.abs(fft.rfft(ranks, 2 * fft.next_fast_len(len(ranks)))) ** 2
+        correlation = fft.irfft(power)[: len(ranks)] / (ranks @ ranks)
+        longest = max(longest, 2 * correlation[: np.argmax(correlation < 0.05)].sum() - 1)
+    return longest
+
+
+def held_out_blocks(values: np.ndarray, share: float, seed: int, block: int | None = None) -> np.ndarray:
+    """Indices of held-out rows, (blocks, rows per block): one run of rows from each stretch of the record.
+
+    A shuffled split would leave each held-out row of a time series next to its near copy, and so reward
+    memorising. Blocks are five correlation times long where the record allows, and at least four.
+    """
+    wanted = max(4, int(share * len(values)))
+    if block is None:
+        block = min(round(5 * correlation_time(values)), wanted // 4)
+    if not 1 <= block <= wanted // 2:
+        raise ValueError(
+            f"block must be between 1 and {wanted // 2} rows for {len(values)} rows, not {block}"
+        )
+    count = wanted // block
+    stretch = len(values) // count
+    starts = stretch * np.arange(count) + np.random.default_rng(seed).integers(
+        stretch - block + 1, size=count
+    )
+    return starts[:, None] + np.arange(block)

@@ -1,0 +1,69 @@
+"""The paper's advice as a function: of the flows that fit about as well as the best, take the smoothest."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uqlib.inputs.metrics import msi
+from uqlib.inputs.model import HELD_OUT_SHARE, InputModel
+from uqlib.inputs.rows import as_observations, held_out_blocks
+
+CANDIDATES = ({"kind": "copula"}, {"bins": 4}, {"bins": 8}, {"kind": "maf"}, {"kind": "nice"})
+BATCHES = 8
+
+
+def compare_models(models: Mapping[str, InputModel], held_out: Any, tolerance: float = 0.01) -> pd.DataFrame:
+    """Fit and smoothness of each model, on rows that none of them has seen, in time order.
+
+    A model "fits" if its shortfall from the best mean log density is within `tolerance` nats plus one
+    standard error. The error comes from runs of consecutive rows, so it allows for autocorrelation. The
+    "chosen" model is the one that fits with the lowest MSI, standardised so that units do not decide.
+    """
+    if not models or not tolerance >= 0:
+        raise ValueError("at least one model and a tolerance of 0 or more are needed")
+    log_prob = np.array([model.log_prob(held_out) for model in models.values()])
+    log_prob = log_prob[
+        :, np.isfinite(log_prob).any(axis=0)
+    ]  # a row outside every model's bounds favours none
+    if log_prob.shape[1] < 2 or not np.isfinite(log_prob).all(axis=1).any():
+        raise ValueError("too few held-out rows lie within the models' bounds to compare them")
+    mean = log_prob.mean(axis=1)
+    runs = np.array_split(log_prob[mean.argmax()] - log_prob, min(BATCHES, log_prob.shape[1]), axis=1)
+    shortfalls = pd.DataFrame([run.mean(axis=1) for run in runs]).replace(np.inf, np.nan)
+    table = pd.DataFrame({"log density": mean, "shortfall": mean.max() - mean}, index=list(models))
+    table["standard error"] = shortfalls.sem().to_numpy()
+    table["standardised MSI"] = [msi(model, standardise=True).value for model in models.values()]
+    table["fits"] = table["shortfall"] <= tolerance + table["standard error"]
+    table["chosen"] = table.index == table.loc[table["fits"], "standardised MSI"].idxmin()
+    return table
+
+
+def smoothest_flow(
+    data: Any,
+    candidates: Sequence[Mapping[str, Any]] = CANDIDATES,
+    *,
+    bounds: Any = None,
+    tolerance: float = 0.01,
+    seed: int = 0,
+) -> InputModel:
+    """Fit each candidate (keywords of fit_flow), and return the one that compare_models chooses.
+
+    The candidates are fitted without the blocks of rows that judge them. The comparison is kept as the
+    result's `comparison`. The copula is among the default candidates, as the flow with no layers.
+    """
+    values, names = as_observations(data)
+    held_out = held_out_blocks(values, HELD_OUT_SHARE, seed + 1).ravel()
+    training = np.delete(values, held_out, axis=0)
+    models = {
+        ", ".join(f"{key}={value}" for key, value in keywords.items()) or "default": InputModel.fit(
+            pd.DataFrame(training, columns=names) if names else training,
+            **{"bounds": bounds, "seed": seed, **keywords},
+        )
+        for keywords in candidates
+    }
+    table = compare_models(models, values[held_out], tolerance)
+    chosen = models[table["chosen"].idxmax()]
+    chosen.comparison = table
+    return chosen
