@@ -31,7 +31,7 @@ def _one_thread() -> None:
 
 
 def timed(work: Callable[[], Any], *, repeat: int = 3, patience: float = 2.0) -> tuple[float, Any]:
-    """The least seconds of up to `repeat` calls, and the last result. Repeats stop after `patience` seconds."""
+    """The least seconds of up to `repeat` calls, and the last result. No repeat starts after `patience`."""
     _one_thread()
     seconds: list[float] = []
     while not seconds or (len(seconds) < repeat and sum(seconds) < patience):
@@ -69,7 +69,7 @@ def _versions() -> str:
 
 
 class Benchmark:
-    """One script's rows. `topic` is the script's name; `method` says in Markdown what is compared, and how."""
+    """The rows of the script `<topic>.py`. `method` says in Markdown what is compared, and how."""
 
     def __init__(self, topic: str, title: str, method: str) -> None:
         self.topic, self.title, self.method = topic, title, method

@@ -1,6 +1,7 @@
 """Run, refresh and validate the notebooks: python -m tools.notebooks --help"""
 
 import argparse
+import base64
 import hashlib
 import os
 import re
@@ -31,8 +32,12 @@ def environment(size: str, **more: str) -> dict[str, str]:
     }
 
 
+def runs_folder(size: str) -> Path:
+    return project_root() / "build" / "notebooks" / size
+
+
 def expected_seconds(source: Path, size: str) -> float:
-    timed = project_root() / "build" / "notebooks" / size / f"{source.stem}.seconds"
+    timed = runs_folder(size) / f"{source.stem}.seconds"
     committed = source.with_suffix(".ipynb")
     if timed.exists():
         return float(timed.read_text())
@@ -93,9 +98,9 @@ def papermill_job(
 
 def execute(sources: list[Path], options: argparse.Namespace) -> list[str]:
     """Execute with papermill. A notebook is skipped only if this same request was cut short after it."""
-    size, refresh = "quick" if options.quick else "full", options.command == "refresh"
+    size, refresh = options.size, options.command == "refresh"
     parameters = pairs.parse_parameters(sources, options.parameter)
-    folder = project_root() / "build" / "notebooks" / (f"{size}-custom" if options.parameter else size)
+    folder = runs_folder(f"{size}-custom" if options.parameter else size)
     # The committed summary is made from the committed notebooks; any other, from the runs beside it.
     variables = {"UQLIB_RECORD": str(int(options.record)), "UQLIB_RUNS": "" if refresh else str(folder)}
     request = ([source.stem for source in sources], options.command, options.record, options.parameter)
@@ -145,7 +150,7 @@ def validate(sources: list[Path], options: argparse.Namespace) -> list[str]:
     """Rerun the committed notebooks under nbval, with an empty store of simulations."""
     if failed := check_pairs(sources):
         return failed
-    size = "quick" if options.quick else "full"
+    size = options.size
     folder = project_root() / "build" / "validation" / size
     folder.mkdir(parents=True, exist_ok=True)
     nbval = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "--exitfirst", "--verbose"]
@@ -167,22 +172,57 @@ def validate(sources: list[Path], options: argparse.Namespace) -> list[str]:
     return failed
 
 
+def export_figures(source: Path, size: str) -> None:
+    """Save the figures of the latest run, or else of the committed notebook, as PNG files."""
+    run = runs_folder(size) / f"{source.stem}.ipynb"
+    notebook = nbformat.read(run if run.exists() else source.with_suffix(".ipynb"), as_version=4)
+    outputs = [output.get("data", {}) for cell in pairs.code_cells(notebook) for output in cell.outputs]
+    folder = project_root() / "build" / "figures"
+    folder.mkdir(parents=True, exist_ok=True)
+    for count, image in enumerate([data["image/png"] for data in outputs if "image/png" in data], 1):
+        path = folder / f"{source.stem}_{count}.png"
+        path.write_bytes(base64.b64decode(image))
+        print(path)
+
+
+def dispatch(options: argparse.Namespace) -> list[str]:
+    """Carry out a command, and return the notebooks that failed."""
+    sources = pairs.select(project_root() / "notebooks", options.only)
+    match options.command:
+        case "run" if not options.only and not options.record:
+            return execute([source for source in sources if not source.name.startswith(OWN_STUDY)], options)
+        case "run" | "refresh":
+            return execute(sources, options)
+        case "validate":
+            return validate(sources, options)
+        case "figures":
+            for source in sources:
+                export_figures(source, options.size)
+            return []
+        case "prose":
+            for source in sources:
+                pairs.update_prose(source)
+    return check_pairs(sources)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.notebooks", allow_abbrev=False)
-    parser.set_defaults(quick=False, record=False, parameter=[])
+    parser.set_defaults(size="full", record=False, parameter=[])
     commands = parser.add_subparsers(dest="command", required=True)
     run = commands.add_parser("run", help="execute with papermill into build/notebooks")
     refresh = commands.add_parser("refresh", help="execute at full size and rewrite the committed .ipynb")
     nbval = commands.add_parser("validate", help="rerun the committed .ipynb under nbval")
     agree = commands.add_parser("pairs", help="check that each .ipynb is a clean run of its .py")
-    for command in (run, refresh, nbval, agree):
+    prose = commands.add_parser("prose", help="update the .ipynb without a run, if the code is unchanged")
+    figures = commands.add_parser("figures", help="save the figures of the latest run in build/figures")
+    for command in (run, refresh, nbval, agree, prose, figures):
         command.add_argument("only", nargs="*", help="notebooks, by number")
     for command in (run, refresh, nbval):
         command.add_argument(
             "--jobs", type=int, default=min(2, os.cpu_count() or 1), help="notebooks at once"
         )
-    for command in (run, nbval):
-        command.add_argument("--quick", action="store_true", help="use the small sizes")
+    for command in (run, nbval, figures):
+        command.add_argument("--quick", dest="size", action="store_const", const="quick", default="full")
     for command in (run, refresh):
         command.add_argument("--record", action="store_true", help="store the results as the expected values")
     run.add_argument("-p", "--parameter", action="append", default=[], metavar="NAME=VALUE")
@@ -192,13 +232,7 @@ def main() -> None:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        sources = pairs.select(project_root() / "notebooks", options.only)
-        if options.command == "run" and not options.only and not options.record:
-            sources = [source for source in sources if not source.name.startswith(OWN_STUDY)]
-        if options.command == "pairs":
-            failed = check_pairs(sources)
-        else:
-            failed = (validate if options.command == "validate" else execute)(sources, options)
+        failed = dispatch(options)
     except ValueError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:

@@ -32,6 +32,10 @@ def read_source(source: Path) -> NotebookNode:
     return notebook
 
 
+def code_cells(notebook: NotebookNode) -> list[NotebookNode]:
+    return [cell for cell in notebook.cells if cell.cell_type == "code" and cell.source.strip()]
+
+
 def _content(cell: NotebookNode) -> tuple[str, str, list[str]]:
     return cell.cell_type, cell.source.strip(), sorted(cell.metadata.get("tags", []))
 
@@ -41,10 +45,10 @@ def problems(source: Path) -> list[str]:
     executed = source.with_suffix(".ipynb")
     if not executed.exists():
         return ["has no .ipynb"]
-    cells = nbformat.read(executed, as_version=4).cells
-    pairs = zip_longest(map(_content, read_source(source).cells), map(_content, cells))
+    notebook = nbformat.read(executed, as_version=4)
+    pairs = zip_longest(map(_content, read_source(source).cells), map(_content, notebook.cells))
     found = [f"cell {index} differs from the .py" for index, (a, b) in enumerate(pairs, 1) if a != b][:1]
-    code = [cell for cell in cells if cell.cell_type == "code" and cell.source.strip()]
+    code = code_cells(notebook)
     if [cell.execution_count for cell in code] != list(range(1, len(code) + 1)):
         found.append("was not executed from top to bottom")
     for cell in code:
@@ -76,17 +80,35 @@ def publish(run: Path, source: Path, seconds: float) -> list[str]:
     language = {"name": "python", "pygments_lexer": "ipython3"}
     notebook.metadata = {"kernelspec": KERNEL, "language_info": language, "seconds": round(seconds)}
     noise = []
+    for cell in code_cells(notebook):
+        noise += [output.get("text", "a progress bar") for output in cell.outputs if _is_noise(output)]
+        cell.outputs = [output for output in cell.outputs if not _is_noise(output)]
+    _write(notebook, source)
+    return noise
+
+
+def update_prose(source: Path) -> None:
+    """Carry edits of prose, tags, comments and layout into the .ipynb, which needs no new run."""
+    notebook, executed = read_source(source), nbformat.read(source.with_suffix(".ipynb"), as_version=4)
+    new, old = code_cells(notebook), code_cells(executed)
+    if [ast.dump(ast.parse(cell.source)) for cell in new] != [
+        ast.dump(ast.parse(cell.source)) for cell in old
+    ]:
+        raise ValueError(f"The code of {source.stem} has changed: make refresh ONLY={source.name[:2]}")
+    for cell, run in zip(new, old, strict=True):
+        cell.outputs, cell.execution_count = run.outputs, run.execution_count
+    notebook.metadata = executed.metadata
+    _write(notebook, source)
+
+
+def _write(notebook: NotebookNode, source: Path) -> None:
     for index, cell in enumerate(notebook.cells):
         cell.id = f"cell-{index}"  # random identifiers would fill every diff
         cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
-        if cell.cell_type == "code":
-            noise += [output.get("text", "a progress bar") for output in cell.outputs if _is_noise(output)]
-            cell.outputs = [output for output in cell.outputs if not _is_noise(output)]
     draft = source.with_suffix(".part")
     nbformat.write(notebook, draft)
     draft.replace(source.with_suffix(".ipynb"))
     source.touch()  # JupyterLab refuses to open a pair whose .ipynb is the newer file
-    return noise
 
 
 def parse_parameters(sources: list[Path], settings: list[str]) -> dict[Path, dict[str, Any]]:
