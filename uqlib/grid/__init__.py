@@ -1,0 +1,23 @@
+"""Power-system simulations as functions of uncertain inputs. Nothing here knows of statistics."""
+
+from uqlib.grid.describe import describe_case
+from uqlib.grid.events import BusFault, GeneratorTrip, LineTrip, Reclose
+from uqlib.grid.inputs import Input
+from uqlib.grid.job import Status, Unsupported
+from uqlib.grid.model import GridModel
+from uqlib.grid.outputs import Frequency, Rocof, RotorAngle
+
+__all__ = [
+    "BusFault",
+    "Frequency",
+    "GeneratorTrip",
+    "GridModel",
+    "Input",
+    "LineTrip",
+    "Reclose",
+    "Rocof",
+    "RotorAngle",
+    "Status",
+    "Unsupported",
+    "describe_case",
+]

@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -72,6 +72,14 @@ class Engine(Protocol):
     def run(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(n, K) parameter values -> trajectories (n, R, T), NaN after a failure, and statuses (n,) int8."""
         ...
+
+
+class Piece(NamedTuple):
+    """Some of a call's runs: their rows among its samples, and what an engine returned for them."""
+
+    rows: np.ndarray
+    trajectories: np.ndarray
+    status: np.ndarray
 
 
 def digest(*parts: bytes) -> str:

@@ -2,15 +2,23 @@
 
 import json
 import logging
+import subprocess
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import andes
 import numpy as np
+from andes.system.codegen import import_pycode
+from andes.utils.paths import get_pycode_path
+from filelock import FileLock
 
-from uqlib.grid.job import Address, Device, Idx, Job
+from uqlib.grid.job import Address, Idx, Job
 
 _ANDES_IN_USE = threading.RLock()
 
@@ -32,12 +40,26 @@ def empty_system(config: dict[str, Any]) -> andes.System:
     """A System without devices, which ignores the user's andes.rc and writes no files."""
     config = config | {"Runtime.np_divide": "ignore", "Runtime.np_invalid": "ignore"}
     options = [f"{name}={value}" for name, value in config.items()]
-    return andes.System(default_config=True, no_output=True, config_option=options)
+    system = andes.System(default_config=True, no_output=True, config_option=options, no_undill=True)
+    system.codegen._expand_pycode(_generated_code())
+    system.with_calls = True
+    return system
 
 
-def add_devices(system: andes.System, devices: Iterable[Device]) -> None:
-    for model, row in devices:
-        system.add(model, dict(row))  # ANDES empties the row that it is given
+@cache
+def _generated_code() -> ModuleType:
+    """ANDES's numerical code, which it generates on first use, and would reload for every System.
+
+    Generating starts a process pool, which a Dask worker or an unguarded script cannot. So a process of
+    its own does it, and a lock makes the other workers wait.
+    """
+    folder = Path(get_pycode_path(mkdir=True))
+    with FileLock(folder.with_suffix(".lock")):
+        index = folder / "__init__.py"
+        if not index.exists() or repr(andes.__version__) not in index.read_text():
+            command = "import andes; andes.System(default_config=True, no_undill=True).prepare(quick=True)"
+            subprocess.run([sys.executable, "-c", command], check=True, stdout=subprocess.DEVNULL)
+        return import_pycode()
 
 
 def build_system(job: Job) -> andes.System:
@@ -55,7 +77,8 @@ def build_system(job: Job) -> andes.System:
     }
     with quiet():
         system = empty_system(config)
-        add_devices(system, [*case["devices"], *job.events])
+        for model, row in [*case["devices"], *job.events]:
+            system.add(model, dict(row))  # ANDES empties the row that it is given
         if not system.setup():
             raise ValueError("ANDES could not link the case's devices to each other.")
     return system

@@ -1,0 +1,173 @@
+"""Hand a case's devices to ANDES, note whatever it would not take as given, and describe the result."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from andes.core.param import ExtParam
+
+from uqlib.grid.bridge.system import empty_system, quiet
+from uqlib.grid.choices import listing, unknown
+from uqlib.grid.job import Device, Idx
+
+SIGN_RULES = ("non_zero", "non_negative", "non_positive")
+
+
+class Survey:
+    """A System under construction that keeps each row as given, and each departure from it.
+
+    A departure has a short name, under which a user can accept it. A note needs no acceptance.
+    """
+
+    def __init__(self, config: dict[str, Any], defaults: dict[str, float] | None = None) -> None:
+        self.config, self.defaults = config, defaults or {}
+        self.devices: list[Device] = []
+        self.machine_ids: dict[Idx, Any] = {}
+        self.departures: dict[tuple[str, str], list[Any]] = defaultdict(list)
+        self.notes: dict[tuple[str, str], list[Any]] = defaultdict(list)
+        self.system = empty_system(config)
+        self._add_to_system = self.system.add
+        self.system.add = self.add  # ANDES's readers, and its setup, add devices too
+
+    def depart(self, name: str, what: str, where: Any) -> None:
+        self.departures[name, what].append(where)
+
+    def add(self, name: str, row: dict[str, Any]) -> Idx | None:
+        if name not in self.system.models and name not in self.system.model_aliases:
+            self.depart(name, "ANDES has no such model, and would skip these devices", row.get("idx", "?"))
+            return None
+        model = getattr(self.system, name)
+        name, row = model.class_name, self._clean(model, row)
+        if name == "TimeSeries" or row.get("rand"):
+            raise ValueError(
+                f"{name} devices that read files or draw random numbers cannot be repeated. Remove them."
+            )
+        if name == "Output":  # it only narrows what ANDES itself would save
+            return None
+        if "idx" in row and row["idx"] in self.system.groups[model.group].uid:
+            raise ValueError(f"Two {model.group} devices have the idx {row['idx']!r}. Give each its own.")
+        machine_id = row.pop("subidx", 1)  # ANDES uses it only to read a dyr file, and fails on letters
+        try:
+            row["idx"] = self._add_to_system(name, dict(row))
+        except ValueError as error:
+            raise ValueError(f"{name} {row.get('idx', f'number {model.n}')}: {error}.") from None
+        self.devices.append((name, row))
+        if model.group == "StaticGen":
+            self.machine_ids[row["idx"]] = machine_id
+        return row["idx"]
+
+    def _clean(self, model: Any, row: dict[str, Any]) -> dict[str, Any]:
+        """The row in plain Python types, without its empty cells and unknown columns."""
+        clean = {key: value for key, value in self.defaults.items() if key in model.params}
+        for key, value in row.items():
+            value = value.item() if isinstance(value, np.generic) else value
+            if key == "uid" or value is None or (isinstance(value, float) and math.isnan(value)):
+                continue
+            if key not in model.params and key != "idx":
+                what = "ANDES has no such parameter, and would skip it"
+                self.depart(f"{model.class_name}.{key}", what, row.get("idx", model.n + 1))
+                continue
+            if (
+                key in model.num_params
+                and _is_number(model.params[key])
+                and not isinstance(value, int | float)
+            ):
+                try:
+                    value = float(value)
+                except (TypeError, ValueError):
+                    device = f"{model.class_name} {row.get('idx', f'number {model.n + 1}')}"
+                    raise ValueError(f"{key} of {device} is {value!r}, which is not a number.") from None
+            clean[key] = value
+        return clean
+
+    def finish(self) -> dict[str, Any]:
+        """Set the System up, and return everything that later steps need to know of it, as plain data."""
+        system = self.system
+        if not system.Bus.n:
+            raise ValueError("The case has no buses.")
+        for model in system.models.values():
+            self._check_links(model)
+            self._note_corrections(model)
+        if not system.setup():
+            raise ValueError("ANDES could not link the case's devices to each other.")
+        for idx, *ends in zip(
+            *(getattr(system.Line, key).v for key in ("idx", "g1", "b1", "g2", "b2")), strict=True
+        ):
+            if ends[:2] != ends[2:]:
+                self.depart(
+                    "line-end shunts", "ANDES would put a branch's first shunt at both of its ends", idx
+                )
+        if system.Bus.nosw_island:
+            raise ValueError("Part of the network has no slack generator, so there is no power flow.")
+        return {
+            "config": self.config,
+            "mva": float(system.config.mva),
+            "devices": self.devices,
+            "models": {name: _describe(model) for name, model in system.models.items() if model.n},
+            "departures": _sentences(self.departures),
+            "notes": _sentences(self.notes),
+        }
+
+    def _check_links(self, model: Any) -> None:
+        for key, link in model.idx_params.items():
+            target = getattr(self.system, link.model or "", None)
+            if target is None or not (link.get_property("mandatory") or link.model in ("Bus", "ACNode")):
+                continue
+            for idx, other in zip(model.idx.v, link.v, strict=False):
+                if other is not None and other not in target.uid:
+                    error = unknown(link.model.replace("ACNode", "Bus"), other, target.uid)
+                    raise ValueError(f"{key} of {model.class_name} {idx}: {error}")
+
+    def _note_corrections(self, model: Any) -> None:
+        # Devices of the Calculation group only compute figures for display, and act on nothing.
+        record = self.notes if model.group == "Calculation" else self.departures
+        for (key, rule), devices in model._param_corrections.items():
+            fault = {"non_zero": "zero", "non_negative": "negative", "non_positive": "positive"}[rule]
+            what = f"ANDES would replace a {fault} value by {model.params[key].default}"
+            record[f"{model.class_name}.{key}", what] += devices
+
+
+def survey_devices(config: dict[str, Any], devices: list[Device]) -> dict[str, Any]:
+    with quiet():
+        survey = Survey(config)
+        for name, row in devices:
+            survey.add(name, row)
+        return survey.finish()
+
+
+def _is_number(parameter: Any) -> bool:
+    return parameter.vtype in (float, int) and parameter.iconvert is None
+
+
+def _sentences(records: dict[tuple[str, str], list[Any]]) -> list[tuple[str, str]]:
+    return [(name, f"{what} ({listing(where, most=6)})") for (name, what), where in records.items()]
+
+
+def _describe(model: Any) -> dict[str, Any]:
+    own = {
+        key: parameter
+        for key, parameter in model.num_params.items()
+        if _is_number(parameter) and not isinstance(parameter, ExtParam)
+    }
+    variables = model.cache.all_vars | model.observables
+    return {
+        "group": model.group,
+        "idx": list(model.idx.v),
+        "names": [str(name) for name in model.name.v],
+        "values": {key: parameter.v.tolist() for key, parameter in own.items()},
+        "scales": {key: p.pu_coeff.tolist() for key, p in own.items() if np.any(p.pu_coeff != 1)},
+        "rules": {key: [rule for rule in SIGN_RULES if p.get_property(rule)] for key, p in own.items()},
+        "links": {
+            key: list(link.v) for key, link in model.idx_params.items() if not isinstance(link, ExtParam)
+        },
+        "replaces": [
+            (link.model, key) for key, link in model.idx_params.items() if getattr(link, "replaces", False)
+        ],
+        "copies": [
+            (key, copy.model, copy.src, np.array(copy.indexer.v, object).tolist())
+            for key, copy in model.params_ext.items()
+            if copy.indexer is not None
+        ],
+        "variables": {key: (variable.unit or "", variable.info or "") for key, variable in variables.items()},
+    }

@@ -1,0 +1,130 @@
+"""Choosing an engine: the ensemble engine where it applies and agrees with stock ANDES, else stock ANDES."""
+
+import logging
+import pickle
+import threading
+from functools import cached_property
+
+import numpy as np
+
+from uqlib.grid.cache import recall, remember
+from uqlib.grid.choices import unknown
+from uqlib.grid.job import Engine, Job, Status, Unsupported
+
+ENGINES = ("ensemble", "andes")
+PROBES = 3  # samples tried, at most, to find one that stock ANDES can finish
+
+logger = logging.getLogger("uqlib")
+
+
+class Runner:
+    """One engine for one job: built when first needed, and with what is known of its pace."""
+
+    def __init__(self, job: Job, name: str) -> None:
+        self.job, self.name = job, name
+        self.seconds_per_sample: float | None = None
+        self.in_use = threading.Lock()
+
+    @cached_property
+    def engine(self) -> Engine:
+        if self.name == "andes":
+            from uqlib.grid.bridge.stock import StockEngine
+
+            return StockEngine(self.job)
+        try:
+            from uqlib.grid.ensemble import EnsembleEngine
+        except ImportError:
+            raise Unsupported("it is not built yet") from None
+
+        return EnsembleEngine(self.job)
+
+    @cached_property
+    def pickled(self) -> bytes:
+        return pickle.dumps(self.engine)
+
+    @cached_property
+    def lanes(self) -> int:
+        """The number of samples that cost no more than one."""
+        if self.name == "andes":
+            return 1
+        from uqlib.grid.ensemble import LANES
+
+        return LANES
+
+
+class EngineChoice:
+    """Both engines of a job, and the verdict on the faster one: None until known, "" if it may be used."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.runners = {name: Runner(job, name) for name in ENGINES}
+        self.objection: str | None = None
+        self._announced = False
+
+    def choose(self, engine: str | None, values: np.ndarray) -> tuple[Runner, str]:
+        """The runner for a call whose first samples are `values`, and why, if it is not the one preferred."""
+        if engine is not None and engine not in ENGINES:
+            raise unknown("engine", engine, ENGINES)
+        if engine == "andes":
+            return self.runners["andes"], ""
+        objection = self._objection(values)
+        if not objection:
+            return self.runners["ensemble"], ""
+        if engine == "ensemble":
+            raise Unsupported(f"The ensemble engine cannot run this case: {objection}. Leave engine= out.")
+        note = f"Running on stock ANDES, as the ensemble engine cannot run this case: {objection}."
+        if not self._announced:
+            logger.warning(note)
+            self._announced = True
+        return self.runners["andes"], note
+
+    def _objection(self, values: np.ndarray) -> str:
+        if self.objection is None:
+            self.objection = recall("checks", self.job.key)
+        if self.objection is not None or not len(values):
+            return self.objection or ""
+        try:
+            objection, settled = self._first_use_check(values)
+        except Unsupported as reason:
+            objection, settled = " ".join(str(reason).split()).rstrip("."), True
+        if settled:
+            self.objection = objection
+            remember("checks", self.job.key, objection)
+        return objection
+
+    def _first_use_check(self, values: np.ndarray) -> tuple[str, bool]:
+        """Any disagreement with stock ANDES, and whether that is final: only a finished run can settle it."""
+        if any(model in ("Toggle", "Fault", "Alter") for model, _, _ in self.job.parameters):
+            raise Unsupported("its events differ between samples")
+        trajectories, status = self.runners["ensemble"].engine.run(values)
+        finished = np.flatnonzero(status == Status.OK)
+        for row in finished[:PROBES] if len(finished) else [0]:
+            stock, (stock_status,) = self.runners["andes"].engine.run(values[[row]])
+            if stock_status == status[row] == Status.OK:
+                return self._disagreement(trajectories[row], stock[0], values[[row]]), True
+            if stock_status == Status.OK:
+                return f"it reports '{Status(status[row]).label}' for a sample that ANDES finishes", False
+        return ("it finishes samples that ANDES does not" if len(finished) else ""), False
+
+    def _disagreement(self, ours: np.ndarray, stock: np.ndarray, values: np.ndarray) -> str:
+        """Ours must be within 1% of each output's swing from stock ANDES, or else as near the truth as it."""
+        allowed = 0.01 * np.ptp(stock, axis=1) + 1e-5 * (1 + np.abs(stock).max(axis=1))
+        gap = np.abs(ours - stock).max(axis=1)
+        if (gap <= allowed).all():
+            return ""
+        from uqlib.grid.bridge.stock import StockEngine
+
+        fine = StockEngine(self.job, step=self.job.step / 4).run(values)[0][0]
+        as_accurate = np.abs(ours - fine).max(axis=1) <= 1.5 * np.abs(stock - fine).max(axis=1)
+        wrong = ~((gap <= allowed) | as_accurate)
+        return f"on a first sample it differs from ANDES by {gap[wrong].max():.2g}" if wrong.any() else ""
+
+
+_choices: dict[str, EngineChoice] = {}
+
+
+def engines_for(job: Job) -> EngineChoice:
+    """Equal models share their engines, so that making a model again costs nothing."""
+    if job.key not in _choices and len(_choices) >= 8:
+        _choices.pop(next(iter(_choices)))
+    return _choices.setdefault(job.key, EngineChoice(job))

@@ -1,0 +1,243 @@
+"""A grid as a function from uncertain inputs to trajectories."""
+
+import math
+import os
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from tqdm import tqdm
+
+from uqlib.grid.cache import cache_directory, code_key
+from uqlib.grid.case import PathLike, load_case, locate
+from uqlib.grid.choices import unknown
+from uqlib.grid.engines import Runner, engines_for
+from uqlib.grid.events import Event, as_devices, case_events
+from uqlib.grid.inputs import InputMap
+from uqlib.grid.job import Idx, Job, Piece, Status, digest
+from uqlib.grid.outputs import OutputMap
+from uqlib.grid.results import Collector
+from uqlib.grid.store import Store
+from uqlib.grid.workers import check_resources, run_rows
+
+LOAD_MODELS = ("impedance", "current", "power")
+MOST_STEPS = 100_000
+MOST_VALUES_PER_RUN = 5_000_000  # outputs times steps
+LABELS = np.array([status.label for status in Status])
+
+Cache = PathLike | bool | None
+
+
+class GridModel:
+    """A case, its disturbance, the parameters that are uncertain, and the outputs to record.
+
+    `inputs` maps names to (model, parameter, idx) or to an `Input`; `outputs` maps names to
+    (model, variable, idx), a `RotorAngle`, a `Frequency` or a `Rocof`. `events` replace the case's own.
+    `changes` maps (model, parameter, idx or None for all) to a fixed value. All values are per unit on the
+    system base. The slack makes up for what the inputs inject, unless `balance` names generators, or "all".
+    `loads` behave as constant "impedance", "current" or "power", or as a mapping of these to shares.
+    Whatever ANDES would skip, substitute or correct in the case is an error, unless named in `accept`.
+    """
+
+    def __init__(
+        self,
+        case: PathLike,
+        inputs: Mapping[str, Any],
+        outputs: Mapping[str, Any],
+        t_end: float = 10.0,
+        *,
+        dynamics: PathLike | None = None,
+        events: Iterable[Event] | None = None,
+        changes: Mapping[tuple[str, str, Idx | None], float] | None = None,
+        balance: str | Sequence[Idx] | None = None,
+        loads: str | Mapping[str, float] = "impedance",
+        reactive_limits: bool = False,
+        accept: Iterable[str] = (),
+        step: float = 1 / 30,
+    ) -> None:
+        steps, shares = _count_steps(t_end, step), _load_shares(loads)
+        self.case_path, self.dynamics_path = locate(case), None if dynamics is None else locate(dynamics)
+        grid = load_case(self.case_path, self.dynamics_path).changed(changes or {})
+        if self.dynamics_path is None and self.case_path.suffix.lower() == ".raw":
+            raise ValueError(
+                f"{self.case_path.name} holds only a power flow. Give its .dyr file as dynamics=."
+            )
+        self.mva = grid.mva
+        self.accepted = _accepted(grid.departures, accept)
+        self.notes = [f"{name}: {what}" for name, what in grid.notes]
+
+        timed = case_events(grid) if events is None else as_devices(events, grid, t_end)
+        self._inputs = InputMap(grid, inputs, balance)
+        for model, _, idx in self._inputs.parameters:
+            if events is not None and grid.is_event(model):
+                raise ValueError(f"{model} {idx} cannot be an input: events= replaces the case's own events.")
+        self._outputs = OutputMap(grid, outputs, self._inputs.parameters, timed)
+        if len(self._outputs.weights) * steps > MOST_VALUES_PER_RUN:
+            raise ValueError(
+                f"{len(outputs):,} outputs at {steps:,} steps pass the limit of {MOST_VALUES_PER_RUN:,}."
+            )
+        self.job = Job(
+            grid.without_events,
+            timed,
+            self._inputs.parameters,
+            self._outputs.variables,
+            self._outputs.weights,
+            float(t_end),
+            t_end / steps,
+            shares,
+            bool(reactive_limits),
+        )
+        self.input_names, self.output_names = list(inputs), list(outputs)
+        self.time, self.units = self.job.time, self._outputs.units
+        self.base_sample, self.ratings = self._inputs.base, self._inputs.ratings
+        self._stores: dict[tuple[Path, str], Store] = {}
+
+    def __repr__(self) -> str:
+        return f"GridModel({self.case_path.name!r}, inputs={self.input_names}, outputs={self.output_names})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_stores": {}}
+
+    def parameter_values(self, samples: Any) -> np.ndarray:
+        """The (n, K) values that these samples give to `job.parameters`."""
+        return self._inputs.values(self._inputs.checked(samples))
+
+    def simulate(
+        self,
+        samples: Any,
+        *,
+        workers: int | None = None,
+        engine: str | None = None,
+        executor: Any = None,
+        cache: Cache = None,
+        progress: bool = True,
+    ) -> xr.Dataset:
+        """Run each row of `samples`: an (n, M) array, or a DataFrame with a column for each input.
+
+        Returns each output over (sample, time), NaN once its run has failed, and each run's "status".
+        `workers` is a number of local processes (default: all cores, if the call repays starting them);
+        `executor` is a Dask client or any concurrent.futures executor. `engine` is "ensemble" or "andes"
+        (default: the first where it applies). With a folder as `cache`, runs are stored and reused.
+        """
+        samples = self._inputs.checked(samples)
+        check_resources(workers, executor)
+        collector = Collector((len(self.output_names), len(samples), len(self.time)))
+        status = np.empty(len(samples), np.int8)
+        runner, attrs = self._choose(samples, engine)
+        with closing(self._pieces(samples, runner, workers, executor, cache, progress)) as pieces:
+            for piece in pieces:
+                status[piece.rows] = piece.status
+                for position, output in enumerate(self._finish(samples, piece)):
+                    collector.put(position, piece.rows, output)
+        return self._dataset(np.arange(len(samples)), collector.array(), status, attrs)
+
+    def stream(
+        self,
+        samples: Any,
+        *,
+        workers: int | None = None,
+        engine: str | None = None,
+        executor: Any = None,
+        cache: Cache = None,
+        progress: bool = True,
+    ) -> Iterator[xr.Dataset]:
+        """As `simulate`, but batch by batch, in the order of finishing. A batch's "sample" gives its rows."""
+        samples = self._inputs.checked(samples)
+        check_resources(workers, executor)
+        runner, attrs = self._choose(samples, engine)
+        return (
+            self._dataset(piece.rows, self._finish(samples, piece), piece.status, attrs)
+            for piece in self._pieces(samples, runner, workers, executor, cache, progress)
+        )
+
+    def _choose(self, samples: np.ndarray, engine: str | None) -> tuple[Runner, dict[str, str]]:
+        runner, note = engines_for(self.job).choose(engine, self._inputs.values(samples[:16]))
+        return runner, {"engine": runner.name, "engine_note": note}
+
+    def _pieces(
+        self,
+        samples: np.ndarray,
+        runner: Runner,
+        workers: int | None,
+        executor: Any,
+        cache: Cache,
+        progress: bool,
+    ) -> Generator[Piece, None, None]:
+        """Stored runs first, then new ones, each stored before anything else is done with it."""
+        store = self._store(cache, runner.name) if cache else None
+        missing = np.ones(len(samples), bool)
+        hidden = not progress or bool(os.environ.get("TQDM_DISABLE"))
+        with tqdm(
+            total=len(samples), desc="Simulating", unit="run", delay=2, leave=False, disable=hidden
+        ) as bar:
+            for piece in store.find(samples) if store else ():
+                missing[piece.rows] = False
+                bar.update(len(piece.rows))
+                yield piece
+            if not missing.any():
+                return
+            rows = np.flatnonzero(missing)
+            with closing(
+                run_rows(runner, rows, lambda part: self._inputs.values(samples[part]), workers, executor)
+            ) as new:
+                for piece in new:
+                    if store:
+                        store.add(samples[piece.rows], piece.trajectories, piece.status)
+                    bar.update(len(piece.rows))
+                    yield piece
+
+    def _store(self, cache: PathLike | bool, engine: str) -> Store:
+        root = cache_directory() / "runs" if isinstance(cache, bool) else Path(cache).expanduser().absolute()
+        if (root, engine) not in self._stores:
+            simulation = f"{self.job.key} {engine} {code_key()}".encode()
+            key = digest(simulation, self._inputs.matrix.tobytes(), self._inputs.offset.tobytes())
+            self._stores[root, engine] = Store(root, key, (len(self.job.weights), len(self.time)))
+        return self._stores[root, engine]
+
+    def _finish(self, samples: np.ndarray, piece: Piece) -> list[np.ndarray]:
+        values = self._inputs.values(samples[piece.rows]) if self._outputs.needs_values else np.empty(0)
+        return list(self._outputs.outputs(piece.trajectories, values, self.time).values())
+
+    def _dataset(
+        self, rows: np.ndarray, outputs: Iterable[np.ndarray], status: np.ndarray, attrs: dict[str, str]
+    ) -> xr.Dataset:
+        variables = {
+            name: xr.Variable(("sample", "time"), values, {"units": self.units[name]})
+            for name, values in zip(self.output_names, outputs, strict=True)
+        }
+        variables["status"] = xr.Variable("sample", LABELS[status])
+        return xr.Dataset(variables, {"sample": rows, "time": ("time", self.time, {"units": "s"})}, attrs)
+
+
+def _count_steps(t_end: float, step: float) -> int:
+    """The step shrinks, if it must, so that a whole number of them ends at t_end."""
+    if not (0 < t_end < math.inf and 0 < step < math.inf):
+        raise ValueError(f"t_end and step are positive numbers of seconds, not {t_end!r} and {step!r}.")
+    if t_end / step > MOST_STEPS:
+        raise ValueError(f"t_end / step is {t_end / step:,.0f} steps; the limit is {MOST_STEPS:,}.")
+    return max(math.ceil(t_end / step - 1e-6), 1)
+
+
+def _load_shares(loads: str | Mapping[str, float]) -> tuple[float, float, float]:
+    shares = dict(loads) if isinstance(loads, Mapping) else {loads: 1.0}
+    for name in shares.keys() - set(LOAD_MODELS):
+        raise unknown("load model", name, LOAD_MODELS)
+    impedance, current, power = (float(shares.get(name, 0.0)) for name in LOAD_MODELS)
+    if not math.isclose(impedance + current + power, 1.0):
+        raise ValueError(f"The shares of the load models must sum to 1, and {shares} do not.")
+    return impedance, current, power
+
+
+def _accepted(departures: list[tuple[str, str]], accept: Iterable[str]) -> list[str]:
+    """The departures as sentences, if each is accepted by name."""
+    names = {name.lower() for name in ([accept] if isinstance(accept, str) else accept)}
+    if refused := [(name, what) for name, what in departures if name.lower() not in names]:
+        lines = "".join(f"\n  {name}: {what}" for name, what in refused)
+        every = list(dict.fromkeys(name for name, _ in departures))
+        raise ValueError(
+            f"ANDES would not simulate this case as written:{lines}\nTo go on regardless: accept={every}"
+        )
+    return [f"{name}: {what}" for name, what in departures]

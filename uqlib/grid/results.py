@@ -1,0 +1,46 @@
+"""Gathering batches into one Dataset, in memory or, when it is large, in a temporary file."""
+
+import shutil
+import tempfile
+
+import numpy as np
+
+from uqlib.grid.cache import cache_directory
+
+MOST_BYTES_IN_MEMORY = 500e6
+
+
+class Collector:
+    """Room for the (outputs, n, T) values of a call, filled in any order of rows."""
+
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        self._shape, size = shape, 8 * shape[0] * shape[1] * shape[2]
+        self._file = None
+        if size <= MOST_BYTES_IN_MEMORY:
+            self._array = np.empty(shape)
+            return
+        folder = cache_directory()  # not the usual temporary folder, which may itself be memory
+        folder.mkdir(parents=True, exist_ok=True)
+        if size > shutil.disk_usage(folder).free:
+            raise ValueError(
+                f"The results would take {size / 1e9:,.1f} GB, more than is free in {folder}. "
+                "Record fewer outputs, or reduce them batch by batch with GridModel.stream."
+            )
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (the returned array outlives any block)
+
+    def put(self, output: int, rows: np.ndarray, values: np.ndarray) -> None:
+        if self._file is None:
+            self._array[output, rows] = values
+            return
+        # Written, not mapped: mapped pages would count as this process's memory.
+        _, n, length = self._shape
+        for run in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(rows) != 1) + 1):
+            self._file.seek(8 * length * (output * n + int(rows[run[0]])))
+            self._file.write(values[run].tobytes())
+
+    def array(self) -> np.ndarray:
+        if self._file is None:
+            return self._array
+        with self._file as file:
+            file.flush()
+            return np.memmap(file, float, "r+", shape=self._shape)
