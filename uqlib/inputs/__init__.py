@@ -1,7 +1,8 @@
 """From observations to a law of the uncertain inputs. torch loads only when a flow is fitted or read."""
 
+from uqlib.inputs.fitting import fit_copula, fit_flow
 from uqlib.inputs.metrics import kl_divergence, msi, wasserstein
-from uqlib.inputs.model import InputModel, fit_copula, fit_flow, load_input_model
+from uqlib.inputs.model import InputModel, load_input_model
 from uqlib.inputs.selection import compare_models, smoothest_flow
 from uqlib.inputs.tables import read_table
 

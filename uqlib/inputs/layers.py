@@ -18,7 +18,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from uqlib.inputs.spline import rational_quadratic
 
-SPLINE_RANGE = 4.0
+SPLINE_RANGE = 6.0  # whitening moves rare rows of a mixture well past 4
 UNIT_SLOPE = float(np.log(np.expm1(1 - 1e-3)))  # nflows's slopes and scales are 1e-3 + softplus(parameter)
 MAX_WEIGHTS = 50_000_000
 

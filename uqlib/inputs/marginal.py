@@ -15,6 +15,7 @@ from scipy.special import log_expit, log_ndtr, ndtr, ndtri, ndtri_exp
 from uqlib.inputs.spline import rational_quadratic
 
 MIN_LEVELS = 10  # a column with fewer distinct values is discrete
+TAIL_STRETCH = 0.7
 EDGE = 1e-14  # how far inside a bound a value on it is taken to be, where the bound has no point mass
 
 
@@ -54,6 +55,19 @@ class Marginal:
         line, _ = marginal._to_line(rest)
         knots = _quantile_knots(line) if gaussianise else _straight_knots(line.mean(), line.std())
         return replace(marginal, knots=knots)
+
+    def keeping_modes(self) -> tuple["Marginal", float]:
+        """The map for this density with its valleys filled, and the share of mass that filling them takes.
+
+        It still tames tails and edges, but leaves the data's modes apart instead of pressing them together.
+        """
+        score, value, slope = self.knots
+        mass, width = np.diff(ndtr(score)), np.diff(value)
+        crest = np.where(mass > 0.01, mass / width, 0)  # the density of a lighter bin is mostly noise
+        filled = np.minimum(np.maximum.accumulate(crest), np.maximum.accumulate(crest[::-1])[::-1])
+        added = np.append(0, np.cumsum(np.maximum(filled * width - mass, 0)))
+        knots = _with_slopes(ndtri((ndtr(score) + added) / (1 + added[-1])), value, slope[[0, -1]])
+        return replace(self, knots=knots), added[-1] / (1 + added[-1])
 
     def to_scores(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The lowest and highest score of each value, and log d(score)/dx.
@@ -137,6 +151,12 @@ class Marginal:
         return centre + scale * (towards_low - towards_high)
 
 
+def score_table(marginals: list[Marginal], x: np.ndarray) -> np.ndarray:
+    """The three results of to_scores for every column, (3, n, M)."""
+    columns = [marginal.to_scores(column) for marginal, column in zip(marginals, x.T, strict=True)]
+    return np.array(columns).transpose(1, 2, 0)
+
+
 def _stands_out(counts: np.ndarray) -> np.ndarray:
     """Which distinct values repeat far more often than rounding makes their neighbours repeat."""
     frequent = counts >= max(5, 0.002 * counts.sum())
@@ -150,22 +170,22 @@ def _straight_knots(mean: float, std: float) -> np.ndarray:
 
 
 def _quantile_knots(line: np.ndarray) -> np.ndarray:
-    """Knots evenly spaced along the normal quantile plot of sorted values, so gaps and peaks both get some."""
+    """Knots evenly spaced along the normal quantile plot of sorted values, so gaps and peaks get some."""
     value = np.unique(line[2:-2:4])  # neighbouring order statistics would give wild slopes
     if len(value) < 3:
         value = np.unique(line)
-    score = ndtri(
-        (np.searchsorted(line, value) + np.searchsorted(line, value, side="right")) / (2 * len(line))
-    )
+    rank = (np.searchsorted(line, value) + np.searchsorted(line, value, side="right")) / 2
+    score = ndtri(rank / len(line))
     arc = np.append(0, np.cumsum(np.hypot(np.diff(score), np.diff(value) / line.std())))
     # Counting probability as length too puts more knots where the data can pay for them.
-    length = arc / arc[-1] + 0.5 * ndtr(score)
+    length = arc / arc[-1] + 0.5 * rank / len(line)
     targets = np.linspace(length[0], length[-1], round(3 * len(line) ** 0.2))
     chosen = np.unique(np.interp(targets, length, np.arange(len(value))).round().astype(int))
-    steps = np.diff(length[chosen])
-    log_secant = np.log(np.diff(value[chosen]) / np.diff(score[chosen]))
-    inner = np.exp((log_secant[:-1] * steps[1:] + log_secant[1:] * steps[:-1]) / (steps[:-1] + steps[1:]))
-    # The tails go on at the mean slope over the outer 0.7 of score.
-    outer = np.interp([score[0] + 0.7, score[-1] - 0.7], score, value)
-    slopes = np.r_[(outer[0] - value[0]) / 0.7, inner, (value[-1] - outer[1]) / 0.7]
-    return np.array([score[chosen], value[chosen], slopes])
+    # The tails go on at the mean slope over the outer stretch of scores.
+    inward = np.interp([score[0] + TAIL_STRETCH, score[-1] - TAIL_STRETCH], score, value)
+    return _with_slopes(score[chosen], value[chosen], np.abs(inward - value[[0, -1]]) / TAIL_STRETCH)
+
+
+def _with_slopes(score: np.ndarray, value: np.ndarray, tails: np.ndarray) -> np.ndarray:
+    secant = np.diff(value) / np.diff(score)
+    return np.array([score, value, np.r_[tails[0], np.sqrt(secant[:-1] * secant[1:]), tails[1]]])

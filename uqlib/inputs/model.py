@@ -1,4 +1,4 @@
-"""The one contract of all input models, and the Gaussian copula that the flows build on.
+"""The one contract of all input models.
 
     latent z  --flow layers, if any-->  white  --Cholesky factor-->  scores  --marginals-->  physical x
 
@@ -18,16 +18,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from uqlib.inputs.marginal import Marginal, log_normal
-from uqlib.inputs.point_masses import DRAWS, correlation_of, log_integral, spread
-from uqlib.inputs.rows import as_bounds, as_observations, as_points, held_out_blocks
+from uqlib.inputs.marginal import Marginal, log_normal, score_table
+from uqlib.inputs.point_masses import DRAWS, log_integral, spread
+from uqlib.inputs.rows import as_points
 
 if TYPE_CHECKING:
     from uqlib.inputs.layers import Network
 
 FORMAT, VERSION = "uqlib input model", 1
-KINDS = ("copula", "nsf", "maf", "nice")
-HELD_OUT_SHARE = 0.15
 CHUNK = 4096  # rows mapped at once: the work stays in cache, and memory does not grow with a network's width
 
 
@@ -39,64 +37,19 @@ class InputModel:
     """
 
     marginals: list[Marginal]
-    correlation: np.ndarray
+    correlation: np.ndarray  # of the scores
+    factor: np.ndarray  # its Cholesky factor, or the identity where the layers learn all dependence
     names: list[str] | None = None
     network: "Network | None" = None
     history: list[tuple[int, float]] = field(default_factory=list)  # (step, held-out gain in nats per row)
     comparison: pd.DataFrame | None = None  # with the other candidates, if smoothest_flow chose this model
 
-    @classmethod
-    def fit(
-        cls,
-        data: Any,
-        *,
-        kind: str = "nsf",
-        bounds: Any = None,
-        seed: int = 0,
-        layers: int | None = None,
-        bins: int = 8,
-        hidden: int | None = None,
-        gaussianise: bool = True,
-        steps: int = 3000,
-        batch: int = 512,
-        learning_rate: float | None = None,
-        block: int | None = None,
-    ) -> "InputModel":
-        """Fit a model to (N, M) observations, given in time order if they are a time series.
+    @staticmethod
+    def fit(data: Any, **keywords: Any) -> "InputModel":
+        """Fit a new model, as fit_flow does; kind="copula" gives the copula."""
+        from uqlib.inputs.fitting import fit_flow
 
-        kind: "copula", or the flow's layers: "nsf" (splines), "maf" (affine) or "nice" (additive).
-        bounds: one (low, high) pair, one per input, or pairs by column name; None leaves a side open.
-        layers, bins, hidden: the number of layers, of a spline's bins and of units in a hidden layer.
-        gaussianise: start from the fitted copula. If False the data is only freed of its bounds and
-            standardised, and the layers have to learn the marginals and the correlation too.
-        steps, batch, learning_rate: of Adam, which stops earlier once held-out rows gain no more.
-        block: rows in a held-out block; by default found from the data's autocorrelation.
-        """
-        if kind not in KINDS:
-            raise ValueError(f"unknown kind {kind!r}; valid kinds are {', '.join(KINDS)}")
-        values, names = as_observations(data)
-        limits = as_bounds(bounds, values, names)
-        marginals = [Marginal.fit(x, pair, gaussianise) for x, pair in zip(values.T, limits, strict=True)]
-        model = cls(marginals, np.eye(len(marginals)), names)
-        scores = spread(*model._scores(values)[:2], seed)
-        if gaussianise:
-            model = cls(marginals, correlation_of(scores), names)
-        if kind == "copula":
-            return model
-
-        from uqlib.inputs.layers import Network
-        from uqlib.inputs.training import train
-
-        white = scores @ model._whitening.T
-        # Constant columns and exact copies leave no spread, and an unbounded likelihood to chase.
-        columns = np.flatnonzero(white.std(axis=0) > 0.1).tolist()
-        held_out = held_out_blocks(values, HELD_OUT_SHARE, seed, block).ravel()
-        if len(columns) > (kind == "nice"):  # a coupling needs two columns
-            model.network = Network(kind, columns, layers, bins, hidden, seed)
-            model.history = train(
-                model.network, white[:, columns], held_out, steps, batch, learning_rate, seed
-            )
-        return model
+        return fit_flow(data, **keywords)
 
     @property
     def dim(self) -> int:
@@ -132,23 +85,22 @@ class InputModel:
 
     def layer_by_layer(self, z: Any) -> dict[str, np.ndarray]:
         """The points after each step of to_physical: "latent", "layer 1", ..., "correlation", "marginals"."""
-        white = as_points(z, self.dim)
-        stages = {"latent": white}
-        for number, white in enumerate(self.network.generate(white) if self.network else [], start=1):  # noqa: B020
-            stages[f"layer {number}"] = white
-        scores = self._factor @ white.T
+        z = as_points(z, self.dim)
+        path = [z, *(self.network.generate(z) if self.network else [])]
+        stages = {f"layer {number}" if number else "latent": points for number, points in enumerate(path)}
+        scores = self.factor @ path[-1].T
         physical = [marginal.from_scores(row) for marginal, row in zip(self.marginals, scores, strict=True)]
         return stages | {"correlation": scores.T, "marginals": np.column_stack(physical)}
 
     def to_latent(self, x: Any, seed: int = 0) -> np.ndarray:
         """The inverse of to_physical. A value on a point mass has many latent points, and one is drawn."""
         x = as_points(x, self.dim, self.names)
-        lower, upper, log_slopes = self._scores(x)
+        lower, upper, log_slopes = score_table(self.marginals, x)
         if np.isinf(log_slopes).any():
             row, j = np.argwhere(np.isinf(log_slopes))[0]
             raise ValueError(
-                f"{x[row, j]:g} in row {row} of column {self.names[j] if self.names else j} has no latent point: "
-                f"it is outside the bounds {self.bounds[j].tolist()}, or none of a discrete input's values"
+                f"{x[row, j]:g} in row {row} of column {self.names[j] if self.names else j} is outside the "
+                f"bounds {self.bounds[j].tolist()}, or is none of a discrete input's values"
             )
         return _in_chunks(lambda part: self._normalise(part)[0], spread(lower, upper, seed, self.correlation))
 
@@ -172,7 +124,7 @@ class InputModel:
         settings = self.network.settings if self.network else None
         header = {"format": FORMAT, "version": VERSION, "names": self.names, "network": settings}
         arrays: dict[str, Any] = {"header": json.dumps(header | {"history": self.history})}
-        arrays["correlation"] = self.correlation
+        arrays |= {"correlation": self.correlation, "factor": self.factor}
         for j, marginal in enumerate(self.marginals):
             arrays |= {f"marginal.{j}.{part.name}": getattr(marginal, part.name) for part in fields(Marginal)}
         if self.network:
@@ -197,7 +149,7 @@ class InputModel:
                     Marginal(*(archive[f"marginal.{j}.{part.name}"] for part in fields(Marginal)))
                     for j in range(len(archive["correlation"]))
                 ]
-                model = cls(marginals, archive["correlation"], header["names"])
+                model = cls(marginals, archive["correlation"], archive["factor"], header["names"])
                 model.history = [(step, gain) for step, gain in header["history"]]
                 if header["network"]:
                     from uqlib.inputs.layers import Network
@@ -209,26 +161,17 @@ class InputModel:
         return model
 
     @cached_property
-    def _factor(self) -> np.ndarray:
-        return np.linalg.cholesky(self.correlation)
-
-    @cached_property
-    def _whitening(self) -> np.ndarray:
-        return np.linalg.inv(self._factor)
-
-    def _scores(self, x: np.ndarray) -> np.ndarray:
-        """Lower scores, upper scores and log slopes, (3, n, M)."""
-        columns = [marginal.to_scores(column) for marginal, column in zip(self.marginals, x.T, strict=True)]
-        return np.array(columns).transpose(1, 2, 0)
+    def whitening(self) -> np.ndarray:
+        return np.linalg.inv(self.factor)
 
     def _normalise(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The latent points and the log density of scores."""
-        white = scores @ self._whitening.T
+        white = scores @ self.whitening.T
         z, log_det = self.network.normalise(white) if self.network else (white, 0.0)
-        return z, log_normal(z).sum(axis=1) + log_det - np.log(np.diag(self._factor)).sum()
+        return z, log_normal(z).sum(axis=1) + log_det - np.log(np.diag(self.factor)).sum()
 
     def _log_prob(self, x: np.ndarray) -> np.ndarray:
-        lower, upper, log_slopes = self._scores(x)
+        lower, upper, log_slopes = score_table(self.marginals, x)
         log_prob, on_mass = log_slopes.sum(axis=1), (lower < upper).any(axis=1)
         log_prob[~on_mass] += self._normalise(lower[~on_mass])[1]
         if on_mass.any():
@@ -249,10 +192,4 @@ def _in_chunks(
     )
 
 
-def fit_copula(data: Any, *, bounds: Any = None, seed: int = 0) -> InputModel:
-    """Fit each input's marginal and a Gaussian copula. The arguments are those of InputModel.fit."""
-    return InputModel.fit(data, kind="copula", bounds=bounds, seed=seed)
-
-
-fit_flow = InputModel.fit
 load_input_model = InputModel.load

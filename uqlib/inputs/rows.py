@@ -11,6 +11,7 @@ MAX_ROWS = 10_000_000
 MAX_INPUTS = 200
 MAX_VALUES = 100_000_000
 MIN_ROWS = 20
+HELD_OUT_SHARE = 0.15
 
 
 def as_points(points: Any, dim: int, names: list[str] | None = None) -> np.ndarray:
@@ -26,8 +27,8 @@ def as_points(points: Any, dim: int, names: list[str] | None = None) -> np.ndarr
     if not (finite := np.isfinite(values)).all():
         row, column = np.argwhere(~finite)[0]
         raise ValueError(
-            f"missing or infinite values in {(~finite).any(axis=1).sum()} of {len(values)} rows, first in row "
-            f"{row} of column {names[column] if names else column}; drop or fill those rows"
+            f"missing or infinite values in {(~finite).any(axis=1).sum()} of {len(values)} rows, first in "
+            f"row {row} of column {names[column] if names else column}; drop or fill those rows"
         )
     return values
 
@@ -77,8 +78,8 @@ def as_bounds(bounds: Any, values: np.ndarray, names: list[str] | None) -> np.nd
     for label, column, (low, high) in zip(labels, values.T, limits, strict=True):
         if outside := np.count_nonzero((column < low) | (column > high)):
             raise ValueError(
-                f"column {label} runs from {column.min():g} to {column.max():g}, with {outside} values outside "
-                f"its bounds ({low:g}, {high:g}); check the units, widen the bounds or clip the data"
+                f"column {label} runs from {column.min():g} to {column.max():g}, with {outside} values "
+                f"outside its bounds ({low:g}, {high:g}); check the units, widen the bounds or clip the data"
             )
     return limits
 
@@ -106,7 +107,9 @@ def correlation_time(values: np.ndarray) -> float:
     return longest
 
 
-def held_out_blocks(values: np.ndarray, share: float, seed: int, block: int | None = None) -> np.ndarray:
+def held_out_blocks(
+    values: np.ndarray, share: float = HELD_OUT_SHARE, seed: int = 0, block: int | None = None
+) -> np.ndarray:
     """Indices of held-out rows, (blocks, rows per block): one run of rows from each stretch of the record.
 
     A shuffled split would leave each held-out row of a time series next to its near copy, and so reward

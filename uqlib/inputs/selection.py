@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from uqlib.inputs.fitting import fit_flow
 from uqlib.inputs.metrics import msi
-from uqlib.inputs.model import HELD_OUT_SHARE, InputModel
+from uqlib.inputs.model import InputModel
 from uqlib.inputs.rows import as_observations, held_out_blocks
 
 CANDIDATES = ({"kind": "copula"}, {"bins": 4}, {"bins": 8}, {"kind": "maf"}, {"kind": "nice"})
@@ -54,10 +55,10 @@ def smoothest_flow(
     result's `comparison`. The copula is among the default candidates, as the flow with no layers.
     """
     values, names = as_observations(data)
-    held_out = held_out_blocks(values, HELD_OUT_SHARE, seed + 1).ravel()
+    held_out = held_out_blocks(values, seed=seed + 1).ravel()
     training = np.delete(values, held_out, axis=0)
     models = {
-        ", ".join(f"{key}={value}" for key, value in keywords.items()) or "default": InputModel.fit(
+        ", ".join(f"{key}={value}" for key, value in keywords.items()) or "default": fit_flow(
             pd.DataFrame(training, columns=names) if names else training,
             **{"bounds": bounds, "seed": seed, **keywords},
         )

@@ -67,7 +67,7 @@ def copula_law() -> Law:
 
 
 def bimodal_law() -> Law:
-    """The two Gaussians of eqs. 29-31, cut to the cube. They mirror each other, so their weights stay equal."""
+    """The two Gaussians of eqs. 29-31, cut to the cube. As mirror images they keep equal weights."""
     means, std = np.array([[0.25, 0.30, 0.35], [0.75, 0.70, 0.65]]), np.sqrt(0.02)
     below, kept = ndtr(-means / std), ndtr((1 - means) / std) - ndtr(-means / std)
 

@@ -36,7 +36,7 @@ def train(
     if min(steps, batch) < 1 or not rate > 0:
         raise ValueError(f"steps, batch and learning_rate must be positive, not {steps}, {batch} and {rate}")
     rng = np.random.default_rng(seed)
-    checked = rng.permutation(held_out)[:MAX_CHECKED_ROWS]
+    checked = held_out[:MAX_CHECKED_ROWS]
     validation = torch.tensor(white[checked], dtype=torch.float32)
     rows = torch.tensor(np.delete(white, held_out, axis=0), dtype=torch.float32)
     batch = min(batch, len(rows))
