@@ -72,7 +72,7 @@ record: $(ENV) ## Refresh, and store the results as the expected values at both 
 	$(NOTEBOOKS) refresh $(if $(ONLY),$(ONLY) 00) --record $(AT_ONCE)
 
 references: $(ENV) ## Recompute the large Monte Carlo references in data/references
-	$(PY) -m uqlib.report.grids
+	$(PY) tools/references.py
 
 bench: $(ENV) ## Install the peers, run the benchmarks, and rewrite docs/benchmarks.md. ONLY=chaos
 	$(PY) -m pip install --quiet --disable-pip-version-check -c requirements.lock -e ".[bench]"

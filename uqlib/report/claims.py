@@ -1,8 +1,8 @@
 """Rules that turn a paper's statement and our measurement into a verdict."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from html import escape
 from urllib.parse import quote
 
 import numpy as np
@@ -104,7 +104,7 @@ def link(text: str, section: str, page: str = "") -> str:
 def markdown_table(header: list[str], rows: list[list[str]]) -> str:
     """Tables are Markdown so that their links and mathematics work in Jupyter, on GitHub and on the site."""
     lines = [header, [":--"] * len(header), *rows]
-    cells = [[escape(cell, quote=False).replace("|", "&#124;") for cell in line] for line in lines]
+    cells = [[re.sub(r"\||<(?=[a-zA-Z/])", r"\\\g<0>", cell) for cell in line] for line in lines]
     return "\n".join(f"| {' | '.join(line)} |" for line in cells)
 
 

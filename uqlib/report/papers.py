@@ -2,10 +2,12 @@
 
 import tomllib
 from dataclasses import dataclass
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from uqlib.report.settings import project_root, require_known
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,10 @@ class Paper:
             raise ValueError(f"{path} holds several numbers; add one of: {', '.join(entry)}")
         return Published(self.name, path[0], entry)
 
-    def table(self, place: str) -> pd.DataFrame:
+    def table(self, place: str) -> "pd.DataFrame":
         """A whole published table."""
+        import pandas as pd
+
         tables = [exhibit for exhibit in self.exhibits if exhibit in self._values]
         require_known(place, tables, f"table of {self.name}")
         return pd.DataFrame.from_dict(self._values[place], orient="index")

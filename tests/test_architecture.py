@@ -1,0 +1,102 @@
+"""The package's layers, its cost of import, and the lock file."""
+
+import ast
+import re
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+import uqlib
+from tools.lock import needed
+
+ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+MAY_IMPORT = {
+    "report": {"study", "swing", "chaos", "inputs", "grid"},
+    "study": {"swing", "chaos", "inputs", "grid"},
+    "swing": {"chaos", "inputs", "grid"},
+    "chaos": set(),
+    "inputs": set(),
+    "grid": set(),
+}
+
+
+def imports(path):
+    package = ".".join(path.relative_to(ROOT).parts[:-1])
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def loaded_by(statement):
+    code = f"{statement}; import sys; print(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+def test_every_package_has_a_layer():
+    assert {path.parent.name for path in ROOT.glob("uqlib/*/__init__.py")} == set(MAY_IMPORT)
+
+
+@pytest.mark.parametrize("layer", MAY_IMPORT)
+def test_imports_point_down(layer):
+    allowed = MAY_IMPORT[layer] | {layer, "__version__"}
+    wrong = [
+        f"{path.relative_to(ROOT)} imports {name}"
+        for path in ROOT.glob(f"uqlib/{layer}/**/*.py")
+        if "assets" not in path.parts  # a notebook, which sits above every layer
+        for name in imports(path)
+        if name.startswith("uqlib.") and name.split(".")[1] not in allowed
+    ]
+    assert not wrong
+
+
+def test_importing_the_package_loads_no_third_party_library():
+    new = {name.partition(".")[0] for name in loaded_by("import uqlib") - loaded_by("pass")}
+    assert new - sys.stdlib_module_names == {"uqlib"}
+
+
+def test_torch_loads_only_when_a_network_is_used():
+    assert "torch" not in loaded_by(
+        "import uqlib as uq; uq.propagate, uq.fit_copula, uq.read_table, uq.GridModel"
+    )
+
+
+@pytest.mark.parametrize("name", uqlib.__all__)
+def test_public_names_resolve(name):
+    assert callable(getattr(uqlib, name))
+
+
+def test_every_imported_library_is_a_declared_dependency():
+    declared = {canonicalize_name(Requirement(line).name) for line in PROJECT["dependencies"]}
+    modules = {name.partition(".")[0] for path in ROOT.glob("uqlib/**/*.py") for name in imports(path)}
+    providers = packages_distributions()
+    third_party = (
+        modules - sys.stdlib_module_names - {"uqlib", "distributed", "dask"}
+    )  # the last are optional
+    assert not [name for name in third_party if not declared & set(map(canonicalize_name, providers[name]))]
+
+
+def test_the_lock_pins_every_dependency_to_a_public_version():
+    lines = [
+        line for line in (ROOT / "requirements.lock").read_text().splitlines() if not line.startswith("#")
+    ]
+    assert all(re.fullmatch(r"[a-z0-9-]+==[0-9a-z.]+", line) for line in lines)
+    pins = dict(line.split("==") for line in lines)
+    assert needed() <= set(pins)
+    for requirement in map(Requirement, PROJECT["dependencies"]):
+        assert pins[canonicalize_name(requirement.name)] in requirement.specifier
+
+
+def test_the_citation_and_changelog_name_this_version():
+    assert f"\nversion: {uqlib.__version__}\n" in (ROOT / "CITATION.cff").read_text(encoding="utf-8")
+    assert f"## {uqlib.__version__}\n" in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")

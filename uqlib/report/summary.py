@@ -1,0 +1,56 @@
+"""Results read back from executed notebooks, for the summary."""
+
+import base64
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import nbformat
+
+from uqlib.report.settings import project_root
+
+
+@dataclass(frozen=True)
+class Results:
+    """What one notebook's `Report.finish` showed, and the figure that it tags `summary`."""
+
+    name: str
+    title: str
+    origin: str
+    claims: list[dict[str, str]]
+    findings: list[dict[str, str]]
+    figure: bytes | None
+
+    @property
+    def page(self) -> str:
+        return f"{self.name}.ipynb"
+
+
+def _read(path: Path, origin: str) -> Results | None:
+    if not path.exists():
+        return None
+    cells = nbformat.read(path, as_version=4).cells
+    outputs = [
+        (cell.metadata.get("tags", []), output) for cell in cells for output in cell.get("outputs", [])
+    ]
+    reports = [output.metadata.uqlib for _, output in outputs if "uqlib" in output.get("metadata", {})]
+    if not reports or any(output.output_type == "error" for _, output in outputs):
+        return None
+    images = [output.get("data", {}).get("image/png") for tags, output in outputs if "summary" in tags]
+    figure = next((base64.b64decode(image) for image in images if image), None)
+    title = cells[0].source.splitlines()[0].lstrip("# ")
+    report = reports[-1]
+    return Results(path.stem, title, f"{origin}, {report.size} size", report.claims, report.findings, figure)
+
+
+def gather() -> list[Results]:
+    """Notebooks 01-09: from the folder UQLIB_RUNS where it holds a good run, and otherwise as committed."""
+    runs = os.environ.get("UQLIB_RUNS")
+    gathered = []
+    for source in sorted(project_root().glob("notebooks/0[1-9]_*.py")):
+        committed = source.with_suffix(".ipynb")
+        rerun = _read(Path(runs) / committed.name, "your run") if runs else None
+        if not (results := rerun or _read(committed, "committed run")):
+            raise FileNotFoundError(f"{source.stem} has no finished run: make refresh ONLY={source.name[:2]}")
+        gathered.append(results)
+    return gathered
