@@ -59,7 +59,7 @@ validate: $(ENV) ## Rerun the committed notebooks under nbval at full size. ONLY
 	$(NOTEBOOKS) validate $(ONLY) $(SIZE) $(AT_ONCE)
 
 faults: $(ENV) ## Show that validation fails on each of four faults, injected into a copy
-	$(PY) -m tools.faults
+	$(PY) -m tools.faults $(ONLY)
 
 portability: $(ENV) ## Show that the checks pass with other seeds, threads and BLAS kernel. ONLY=03
 	$(PY) -m tools.portability $(ONLY)

@@ -128,7 +128,7 @@ def parse_parameters(sources: list[Path], settings: list[str]) -> dict[Path, dic
 
 def _defaults(source: Path) -> dict[str, Any]:
     cells = [cell for cell in read_source(source).cells if "parameters" in cell.metadata.get("tags", [])]
-    defaults = {}
+    defaults: dict[str, Any] = {}
     for name, expression in assignments("\n".join(cell.source for cell in cells)).items():
         if isinstance(expression, ast.Call) and ast.unparse(expression.func) == "size":
             expression = expression.args[0]
