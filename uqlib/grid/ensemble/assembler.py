@@ -1,0 +1,146 @@
+"""From recorded expressions to a tape."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from uqlib.grid.ensemble.machine import MASK, UNIT, Tape
+from uqlib.grid.ensemble.symbols import (
+    ADD,
+    LEAF,
+    MULTIPLY,
+    ONE,
+    PEAK,
+    SELECT,
+    Assignments,
+    Graph,
+    Symbol,
+    operand,
+)
+
+FIRST_PINNED = MASK + 1
+Term = tuple[float, int, int]  # scale, node, node
+Instruction = tuple[int, int, list[Term]]  # operation, the node written, terms
+
+
+def assemble(graph: Graph, routines: list[Assignments], pinned: list[Symbol]) -> Tape:
+    """A tape with one routine for each list of assignments.
+
+    The `pinned` leaves get consecutive rows from FIRST_PINNED. Work that cannot reach them is left out.
+    Other leaves get rows in the order of their first reading, so the first routine streams through memory.
+    """
+    rows = {ONE: UNIT} | {leaf.node: row for row, leaf in enumerate(pinned, FIRST_PINNED)}
+    needed = _needed_leaves(graph, routines, pinned)
+    schedules = [
+        _schedule(graph, [pair for pair in routine if pair[0].node in needed]) for routine in routines
+    ]
+    for instructions in schedules:
+        for _, _, terms in instructions:
+            for leaf in (node for _, a, b in terms for node in (a, b) if node in needed):
+                rows.setdefault(leaf, len(rows) + 1)
+    stored = total = len(rows) + 1
+    code: list[int] = []
+    factors: list[int] = []
+    scales: list[float] = []
+    starts = [0]
+    for instructions in schedules:
+        last_read = _last_reads(instructions)
+        scratch, free, used = dict(rows), [], stored
+        for position, (operation, result, terms) in enumerate(instructions):
+            first = len(scales)
+            for scale, a, b in terms:
+                scales.append(scale)
+                factors += scratch[a], scratch[b]
+            for node in {node for _, a, b in terms for node in (a, b)}:
+                if last_read[node] == position and node not in rows:
+                    free.append(scratch[node])
+            if result not in rows:
+                scratch[result], used = (free.pop(), used) if free else (used, used + 1)
+            code += operation, scratch[result], first, len(scales)
+        starts.append(len(code) // 4)
+        total = max(total, used)
+    arrays = np.array(code, np.uint32).reshape(-1, 4), np.array(factors, np.uint32).reshape(-1, 2)
+    return Tape(*arrays, np.array(scales, float), np.array(starts), stored, total)
+
+
+def _needed_leaves(graph: Graph, routines: list[Assignments], pinned: list[Symbol]) -> set[int]:
+    sources = defaultdict(list)
+    for assignments in routines:
+        for leaf, value in assignments:
+            sources[leaf.node].append(operand(value)[1])
+    seen, waiting = set(), [leaf.node for leaf in pinned]
+    while waiting:
+        node = waiting.pop()
+        if node not in seen:
+            seen.add(node)
+            waiting += graph.nodes[node][2::2] or sources[node]
+    return {node for node in seen if graph.nodes[node][0] == LEAF}
+
+
+def _schedule(graph: Graph, assignments: Assignments) -> list[Instruction]:
+    """Instructions depth first, so that a result is used while it is still in the cache."""
+    nodes = graph.nodes
+    roots = [(leaf.node, operand(value)) for leaf, value in assignments]
+    uses: Counter[int] = Counter()
+    waiting = [node for _, (_, node) in roots]
+    while waiting:
+        node = waiting.pop()
+        uses[node] += 1
+        if uses[node] == 1:
+            waiting += nodes[node][2::2]
+
+    def terms(parts: list[tuple[float, int]], merge_sums: bool) -> list[Term]:
+        found = []
+        while parts:
+            scale, number = parts.pop()
+            node = nodes[number]
+            if node[0] == MULTIPLY:
+                found.append((scale, node[2], node[4]))
+            elif node[0] == ADD and merge_sums and uses[number] == 1:
+                parts += (scale * node[3], node[4]), (scale * node[1], node[2])
+            else:
+                found.append((scale, number, ONE))
+        return found
+
+    def instruction(number: int) -> Instruction:
+        node = nodes[number]
+        if node[0] == MULTIPLY:
+            return ADD, number, [(1.0, node[2], node[4])]
+        parts = list(zip(node[1::2], node[2::2], strict=True))
+        if SELECT <= node[0] < PEAK:
+            return node[0], number, [(scale, argument, ONE) for scale, argument in parts]
+        return node[0], number, terms(parts[::-1], merge_sums=node[0] != PEAK)
+
+    ordered: list[Instruction] = []
+    begun: set[int] = set()
+    for target, root in roots:
+        stack: list[int | Instruction] = []
+        task: Instruction | None = ADD, target, terms([root], merge_sums=True)
+        while task or stack:
+            if task:
+                stack += [task, *(node for _, a, b in reversed(task[2]) for node in (b, a))]
+            top, task = stack.pop(), None
+            if isinstance(top, tuple):
+                ordered.append(top)
+            elif top not in begun and nodes[top][0] != LEAF:
+                begun.add(top)
+                task = instruction(top)
+    return _delay_overwrites(graph, ordered)
+
+
+def _delay_overwrites(graph: Graph, instructions: list[Instruction]) -> list[Instruction]:
+    """A leaf whose old value is still to be read gets its new one at the end, by way of scratch."""
+    last_read, copies = _last_reads(instructions), []
+    for position, (operation, result, terms) in enumerate(instructions):
+        if graph.nodes[result][0] == LEAF and last_read.get(result, 0) > position:
+            instructions[position] = operation, -result, terms
+            copies.append((ADD, result, [(1.0, -result, ONE)]))
+    return instructions + copies
+
+
+def _last_reads(instructions: list[Instruction]) -> dict[int, int]:
+    last = {}
+    for position, (_, _, terms) in enumerate(instructions):
+        for _, a, b in terms:
+            last[a] = last[b] = position
+    return last

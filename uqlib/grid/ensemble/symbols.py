@@ -1,0 +1,236 @@
+"""Arithmetic that records itself.
+
+A value is a plain number where all samples agree, and a `Symbol` where they may not. Running ordinary
+Python on such values leaves a graph of just the work that differs between samples: constants fold, and
+an expression that was built before is found again.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+LEAF, ADD, MULTIPLY, RECIPROCAL, SQRT, SIN, COS, EXP, LOG, POSITIVE, SELECT, ARCTAN2, PEAK = range(13)
+ONE = 0  # the node that holds 1, so that a constant c is the operand (c, ONE)
+
+Value = Any  # a number, a Symbol or a Complex
+Assignments = list[tuple["Symbol", Value]]  # new values for leaves, all taken from the old ones
+
+
+class Graph:
+    """Nodes `(operation, scale, node, scale, node, ...)`, each after its operands."""
+
+    def __init__(self) -> None:
+        self.nodes: list[tuple] = [(LEAF,)]
+        self.numbers: dict[tuple, int] = {}
+        self.never_negative: set[int] = set()
+
+    def leaf(self) -> Symbol:
+        """A stored quantity, with one value for each sample."""
+        self.nodes.append((LEAF,))
+        return Symbol(self, 1.0, len(self.nodes) - 1)
+
+    def find(self, node: tuple, scale: float = 1.0) -> Symbol:
+        number = self.numbers.setdefault(node, len(self.nodes))
+        if number == len(self.nodes):
+            self.nodes.append(node)
+        return Symbol(self, scale, number)
+
+    def operands(self, number: int) -> list[Value]:
+        node = self.nodes[number]
+        pairs = zip(node[1::2], node[2::2], strict=True)
+        return [scale if operand == ONE else Symbol(self, scale, operand) for scale, operand in pairs]
+
+
+class _Arithmetic:
+    """What follows from addition, multiplication and the reciprocal."""
+
+    __slots__ = ()
+    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to us
+
+    def __radd__(self: Value, other: Value) -> Value:
+        return self + other
+
+    def __rmul__(self: Value, other: Value) -> Value:
+        return self * other
+
+    def __neg__(self: Value) -> Value:
+        return self * -1.0
+
+    def __sub__(self: Value, other: Value) -> Value:
+        return self + -other
+
+    def __rsub__(self: Value, other: Value) -> Value:
+        return -self + other
+
+    def __truediv__(self: Value, other: Value) -> Value:
+        return self * reciprocal(other)
+
+    def __rtruediv__(self: Value, other: Value) -> Value:
+        return reciprocal(self) * other
+
+    def __pow__(self: Value, power: Value) -> Value:
+        if isinstance(power, Symbol) or power % 0.5:
+            return exp(power * log(self))
+        whole = reduce(operator.mul, [self] * int(abs(power)), sqrt(self) if power % 1 else 1.0)
+        return whole if power >= 0 else reciprocal(whole)
+
+    def __rpow__(self: Value, base: Value) -> Value:
+        return exp(self * log(base))
+
+
+class Symbol(_Arithmetic):
+    """A constant times a node. Carrying the constant outside makes scaling free."""
+
+    __slots__ = ("graph", "node", "scale")
+
+    def __init__(self, graph: Graph, scale: float, node: int) -> None:
+        self.graph, self.scale, self.node = graph, scale, node
+
+    def __add__(self, other: Value) -> Value:
+        if type(other) is Symbol:
+            if other.node == self.node:
+                return Symbol(self.graph, 1.0, self.node) * (self.scale + other.scale)
+            first, second = (self, other) if self.node < other.node else (other, self)
+            scale, node = first.scale, first.node
+        elif isinstance(other, complex | Complex):
+            return Complex(self, 0.0) + other
+        elif other == 0:
+            return self
+        else:
+            scale, node, second = float(other), ONE, self
+        sign = -1.0 if scale < 0 else 1.0  # a - b and b - a share a node
+        return self.graph.find((ADD, sign * scale, node, sign * second.scale, second.node), sign)
+
+    def __mul__(self, other: Value) -> Value:
+        if type(other) is Symbol:
+            first, second = (self.node, other.node) if self.node < other.node else (other.node, self.node)
+            return self.graph.find((MULTIPLY, 1.0, first, 1.0, second), self.scale * other.scale)
+        if isinstance(other, complex | Complex):
+            return Complex(self, 0.0) * other
+        return Symbol(self.graph, self.scale * float(other), self.node) if other != 0 else np.float64(0)
+
+
+class Complex(_Arithmetic):
+    """A complex number whose parts are values."""
+
+    __slots__ = ("imag", "real")
+
+    def __init__(self, real: Value, imag: Value) -> None:
+        self.real, self.imag = real, imag
+
+    def __add__(self, other: Value) -> Complex:
+        return Complex(self.real + real(other), self.imag + imag(other))
+
+    def __mul__(self, other: Value) -> Complex:
+        a, b, c, d = self.real, self.imag, real(other), imag(other)
+        return Complex(a * c - b * d, a * d + b * c)
+
+
+def varies(value: Value) -> bool:
+    return isinstance(value, _Arithmetic)
+
+
+def operand(value: Value) -> tuple[float, int]:
+    """A real value as (scale, node). Two values are the same expression if these agree."""
+    return (value.scale, value.node) if type(value) is Symbol else (float(value), ONE)
+
+
+def is_zero(value: Value) -> bool:
+    return not varies(value) and value == 0
+
+
+def _record(operation: int, on_numbers: Callable[..., Any], *values: Value) -> Value:
+    graph = next((value.graph for value in values if varies(value)), None)
+    if graph is None:
+        return on_numbers(*values)
+    return graph.find((operation, *(part for value in values for part in operand(value))))
+
+
+def real(z: Value) -> Value:
+    return z if type(z) is Symbol else z.real
+
+
+def imag(z: Value) -> Value:
+    return np.float64(0) if type(z) is Symbol else z.imag
+
+
+def conj(z: Value) -> Value:
+    return Complex(real(z), -imag(z)) if varies(z) else np.conj(z)
+
+
+def reciprocal(x: Value) -> Value:
+    if type(x) is Complex:
+        return conj(x) * reciprocal(x.real**2 + x.imag**2)
+    return x.graph.find((RECIPROCAL, 1.0, x.node), 1 / x.scale) if varies(x) else np.divide(1.0, x)
+
+
+def sqrt(x: Value) -> Value:
+    return _record(SQRT, np.sqrt, x)
+
+
+def sin(x: Value) -> Value:
+    return _record(SIN, np.sin, x)
+
+
+def cos(x: Value) -> Value:
+    return _record(COS, np.cos, x)
+
+
+def exp(z: Value) -> Value:
+    if type(z) is Complex:
+        return Complex(cos(z.imag), sin(z.imag)) * exp(z.real)
+    return _record(EXP, np.exp, z)
+
+
+def log(z: Value) -> Value:
+    if type(z) is Complex:
+        return Complex(log(absolute(z)), arctan2(z.imag, z.real))
+    return _record(LOG, np.log, z)
+
+
+def arctan2(y: Value, x: Value) -> Value:
+    return _record(ARCTAN2, np.arctan2, y, x)
+
+
+def absolute(z: Value) -> Value:
+    if type(z) is Complex:
+        return sqrt(z.real**2 + z.imag**2)
+    return where(less(z, 0), -z, z) if varies(z) else np.abs(z)
+
+
+def peak(values: Iterable[Value]) -> Value:
+    """The largest value, or NaN if any is not finite. It has no derivative."""
+    return _record(PEAK, lambda *numbers: np.max(numbers), *values)
+
+
+def less(a: Value, b: Value) -> Value:
+    """1 where a < b, else 0."""
+    if not varies(a) and not varies(b):
+        return np.float64(a < b)
+    if is_zero(b) and a.scale > 0 and a.node in a.graph.never_negative:
+        return np.float64(0)
+    return _record(POSITIVE, lambda gap: np.float64(gap > 0), b - a)
+
+
+def less_equal(a: Value, b: Value) -> Value:
+    return 1 - less(b, a) if varies(a) or varies(b) else np.float64(a <= b)
+
+
+def equal(a: Value, b: Value) -> Value:
+    return less_equal(a, b) * less_equal(b, a)
+
+
+def either(a: Value, b: Value) -> Value:
+    return a + b - a * b
+
+
+def where(condition: Value, a: Value, b: Value) -> Value:
+    """a where the condition is 1, b where it is 0. A NaN on the other side does no harm."""
+    if not varies(condition):
+        return a if condition else b
+    return a if operand(a) == operand(b) else _record(SELECT, np.where, condition, a, b)
