@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import nnls
-from scipy.special import ndtri
 
 from uqlib.chaos.greedy import Factors, fit_sparse
-from uqlib.chaos.kernels import Candidate, Features, Kernel, Map, Radial, gaussian, in_chunks, matern
+from uqlib.chaos.kernels import Candidate, Features, Kernel, Radial, gaussian, in_chunks, matern, nearest
+from uqlib.chaos.spread import tamer, thin
 
 MAX_RUNS = 2000
 """A fit costs the number of runs cubed, so it takes no more than these."""
@@ -44,26 +44,6 @@ class Surrogate:
         return self.offset + self.scores(points) @ self.modes
 
 
-def _tamer(rows: np.ndarray) -> Map | None:
-    """A map that draws in the long tails of `rows`, or None if they have none.
-
-    For each input it is the arcsinh((x - centre) / width) whose quantiles are closest to a normal law's.
-    """
-    levels = (np.arange(400) + 0.5) / 400
-    quantiles, normal = np.quantile(rows, levels, axis=0), ndtri(levels)
-    widths = np.array([1e3, 2.0, 0.7, 0.25, 0.08, 0.02])[:, None, None]
-    centres = quantiles[[200, 0, 40, 360, 399]]
-    warped = np.arcsinh((quantiles[:, None, None] - centres) / widths).reshape(400, -1, rows.shape[1])
-    misfit = 1 - np.tensordot(normal, warped, 1) / (400 * normal.std() * warped.std(0) + 1e-300)
-    long_tailed = (np.abs(quantiles).max(0) > 3.6) & (misfit.min(0) < 0.5 * misfit[0])
-    if not long_tailed.any():
-        return None
-    best, each = misfit.argmin(0) * long_tailed, np.arange(rows.shape[1])
-    centre, width = centres[best % len(centres), each], widths.ravel()[best // len(centres)]
-    shift, scale = warped[:, best, each].mean(0), warped[:, best, each].std(0) + 1e-12
-    return lambda points: (np.arcsinh((points - centre) / width) - shift) / scale
-
-
 def _slopes(candidate: Candidate, points: np.ndarray) -> np.ndarray:
     """The mean outer product of the candidate's gradient, whose leading eigenvectors matter most."""
     points = points[:64]
@@ -75,6 +55,7 @@ def _slopes(candidate: Candidate, points: np.ndarray) -> np.ndarray:
 
 def _candidates(rows: np.ndarray, points: np.ndarray, scores: np.ndarray) -> Iterator[tuple[str, Candidate]]:
     runs, inputs = points.shape
+    tame, rows = tamer(rows), thin(rows, 4096)
     hinges = min(48, max(4, 400 // inputs))
     yield "sparse polynomial", fit_sparse(Factors(rows, hinges), points, scores)
 
@@ -84,11 +65,13 @@ def _candidates(rows: np.ndarray, points: np.ndarray, scores: np.ndarray) -> Ite
     scales = np.full(inputs, 0.5 / np.sqrt(inputs))
     smooth = Kernel(Radial(gaussian, scales), trend()).fit(points, scores)
     yield "smooth kernel", smooth
-    tame = _tamer(rows)
     yield "rough kernel", Kernel(Radial(matern, scales, warp=tame or np.asarray), trend()).fit(points, scores)
     if tame is not None:
-        sparse = fit_sparse(Factors(tame(rows), hinges), tame(points), scores)
-        yield "sparse polynomial, tails tamed", Candidate(lambda x: sparse.predict(tame(x)), sparse.residuals)
+        tamed = tame(points)
+        sparse, low, high = fit_sparse(Factors(tame(rows), hinges), tamed, scores), tamed.min(0), tamed.max(0)
+        # Taming stretches a short tail, where a polynomial must not run on beyond the last run.
+        held = Candidate(lambda x: sparse.predict(np.clip(tame(x), low - 0.2, high + 0.2)), sparse.residuals)
+        yield "sparse polynomial, tails tamed", held
         yield (
             "smooth kernel, tails tamed",
             Kernel(Radial(gaussian, scales, warp=tame), trend()).fit(points, scores),
@@ -114,14 +97,33 @@ def _candidates(rows: np.ndarray, points: np.ndarray, scores: np.ndarray) -> Ite
             yield name, Kernel(ridge, Radial(gaussian, scales, 0.05), trend()).fit(points, scores)
 
 
-def _blend(residuals: np.ndarray) -> np.ndarray:
-    """Non-negative weights that sum to 1 and give the least held-out error; `residuals` is (k, n r)."""
+def _straying(candidates: list[Candidate], rows: np.ndarray) -> np.ndarray:
+    """How far each candidate is from their median over the rows, the outermost included.
+
+    Held-out runs cannot show a candidate that runs wild between or beyond them, but the others can.
+    """
+    outermost = np.unique([rows.argmin(0), rows.argmax(0)])
+    outermost = np.union1d(outermost, np.argsort((rows**2).sum(1))[-64:])
+    typical = thin(rows, 1024)
+    shares = np.r_[np.full(len(outermost), 1 / len(rows)), np.full(len(typical), 1 / len(typical))]
+    predictions = np.array([c.predict(np.vstack([rows[outermost], typical])) for c in candidates])
+    return np.sqrt(((predictions - np.median(predictions, axis=0)) ** 2).sum(2) @ shares)
+
+
+def _blend(candidates: list[Candidate], rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Non-negative weights that sum to 1 and give the least held-out error over the rows."""
+    shares = np.bincount(nearest(thin(rows, 4096), points), minlength=len(points))
+    shares = 0.9 * shares / shares.sum() + 0.1 / len(points)
+    residuals = np.array([(np.sqrt(shares)[:, None] * c.residuals).ravel() for c in candidates])
     errors = np.linalg.norm(residuals, axis=1) + 1e-300
-    fit = errors < 5 * errors.min()
-    scaled = residuals[fit].T / errors.min()
-    system = np.vstack([scaled, 0.3 * np.diag(errors[fit] / errors.min()), np.ones(fit.sum())])
+    best = np.argsort(errors)[: max(3, (errors < 3 * errors.min()).sum())]
+    strays = _straying([candidates[k] for k in best], rows)
+    penalties = np.hypot(0.3 * errors[best], np.maximum(0, strays - 2 * errors[best].max()))
+    system = (
+        np.vstack([residuals[best].T, np.diag(penalties), np.full(len(best), errors.min())]) / errors.min()
+    )
     weights = np.zeros(len(errors))
-    weights[fit] = nnls(system, np.r_[np.zeros(len(system) - 1), 1.0])[0]
+    weights[best] = nnls(system, np.r_[np.zeros(len(system) - 1), 1.0])[0]
     weights[weights < 0.15 * weights.max()] = 0  # not worth its cost over every row
     return weights / weights.sum()
 
@@ -139,11 +141,11 @@ def fit_surrogate(rows: np.ndarray, points: np.ndarray, values: np.ndarray) -> S
     scores, modes = left[:, :rank] * singular[:rank] / scale, right[:rank] * scale
 
     candidates = {}
-    for name, candidate in _candidates(rows[:: max(1, len(rows) // 4096)], points, scores):
+    for name, candidate in _candidates(rows, points, scores):
         candidates[name] = candidate
         if np.linalg.norm(candidate.residuals) < 1e-9 * np.linalg.norm(scores):
             break
-    blend = _blend(np.array([candidate.residuals.ravel() for candidate in candidates.values()]))
+    blend = _blend(list(candidates.values()), rows, points)
     weights = {name: float(weight) for name, weight in zip(candidates, blend, strict=True) if weight}
     residuals = sum(weight * candidates[name].residuals for name, weight in weights.items())
     return Surrogate(offset, modes, candidates, weights, centred - (scores - residuals) @ modes)

@@ -49,6 +49,12 @@ def in_chunks(function: Map, points: np.ndarray, width: int) -> np.ndarray:
     )
 
 
+def nearest(points: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """For each point, the number of the closest point `among` others."""
+    halved = 0.5 * (among**2).sum(1)
+    return in_chunks(lambda block: (block @ among.T - halved).argmax(1), points, len(among))
+
+
 class Part(Protocol):
     start: np.ndarray
     bounds: list[tuple[float, float]]

@@ -13,6 +13,7 @@ from scipy.linalg import cholesky, solve_triangular
 
 from uqlib.chaos.basis import total_degree
 from uqlib.chaos.greedy import DEGREE, Factors, Growth, Term
+from uqlib.chaos.spread import thin
 
 MAX_TERMS = 260
 GROWN_TERMS = 60
@@ -27,9 +28,9 @@ def _terms(factors: Factors, rows: np.ndarray, values: np.ndarray) -> list[Term]
     terms = [tuple((j, int(k)) for j, k in enumerate(index) if k) for index in total_degree(inputs, degree)]
     curves = (2, 3, *range(DEGREE + 1, DEGREE + 1 + len(factors.knots)))
     terms += [((j, factor),) for factor in curves[: room // (2 * inputs)] for j in range(inputs)]
-    few = slice(None, None, max(1, len(rows) // 1500))
+    few = thin(np.arange(len(rows)), 1500)
     growth = Growth(factors, rows[few], values[few])
-    terms += [term for term, _ in growth.path(np.ones(len(rows[few]), bool), min(GROWN_TERMS, room // 2))]
+    terms += [term for term, _ in growth.path(np.ones(len(few), bool), min(GROWN_TERMS, room // 2))]
     return list(dict.fromkeys(terms))[1:]
 
 

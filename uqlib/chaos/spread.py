@@ -3,21 +3,42 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import ndtri
 
-from uqlib.chaos.kernels import matern, squared_distances
+from uqlib.chaos.kernels import Map, matern, squared_distances
 
 POOL = 2048
 TRIALS = 12
 CHOSEN_WITH_CARE = 512
-LENGTH = 1.5
-POLY = 0.05
-TAIL = 1.0
+SQUARED_LENGTH = 2.0
+TREND = 0.05
 
 
-def _covariance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """What is expected of a response before any run: a quadratic trend, and bends at every scale."""
-    inputs = a.shape[1]
-    return matern(squared_distances(a, b) / (LENGTH * inputs))[0] + POLY * (1 + a @ b.T / inputs) ** 2
+def thin(rows: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` rows, in order. Picked at random, as a stride could keep one hour of each day."""
+    if len(rows) <= count:
+        return rows
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), count, replace=False))]
+
+
+def tamer(rows: np.ndarray) -> Map | None:
+    """A map that draws in the long tails of `rows`, or None if they have none.
+
+    For each input it is the arcsinh((x - centre) / width) whose quantiles are closest to a normal law's.
+    """
+    levels = (np.arange(400) + 0.5) / 400
+    quantiles, normal = np.quantile(thin(rows, 4096), levels, axis=0), ndtri(levels)
+    widths = np.array([1e3, 2.0, 0.7, 0.25, 0.08, 0.02])[:, None, None]
+    centres = quantiles[[200, 0, 40, 360, 399]]
+    warped = np.arcsinh((quantiles[:, None, None] - centres) / widths).reshape(400, -1, rows.shape[1])
+    misfit = 1 - np.tensordot(normal, warped, 1) / (400 * normal.std() * warped.std(0) + 1e-300)
+    long_tailed = (np.abs(quantiles).max(0) > 3.6) & (misfit.min(0) < 0.5 * misfit[0])
+    if not long_tailed.any():
+        return None
+    best, each = misfit.argmin(0) * long_tailed, np.arange(rows.shape[1])
+    centre, width = centres[best % len(centres), each], widths.ravel()[best // len(centres)]
+    shift, scale = warped[:, best, each].mean(0), warped[:, best, each].std(0) + 1e-12
+    return lambda points: (np.arcsinh((points - centre) / width) - shift) / scale
 
 
 def spread_order(rows: np.ndarray, seed: int) -> Iterator[int]:
@@ -30,12 +51,13 @@ def spread_order(rows: np.ndarray, seed: int) -> Iterator[int]:
     if not rows.shape[1]:
         yield 0
         return
-    rng = np.random.default_rng(seed)
-    reach = 1 + TAIL * (rows**2).mean(1)
+    rng, inputs, tame = np.random.default_rng(seed), rows.shape[1], tamer(rows) or np.asarray
+    reach = 1 + np.maximum((rows**2).mean(1), (tame(rows) ** 2).mean(1))
     chance = reach**2 / (reach**2).sum()
     pool = np.argsort(rng.exponential(size=len(rows)) / chance)[:POOL]
     points, weights = rows[pool], reach[pool] / np.minimum(1, POOL * chance[pool])
-    variance = 1 + POLY * (1 + (points**2).mean(1)) ** 2
+    variance = 1 + TREND * (1 + (points**2).mean(1)) ** 2
+    placed = (points + tame(points)) / (2 * np.sqrt(SQUARED_LENGTH * inputs))
     floor = 1e-9 * variance
     factor = np.empty((min(CHOSEN_WITH_CARE, len(pool)), len(pool)))
     seen = set()
@@ -44,7 +66,9 @@ def spread_order(rows: np.ndarray, seed: int) -> Iterator[int]:
         if odds[-1] == 0:
             break
         trials = np.searchsorted(odds, rng.random(TRIALS) * odds[-1], side="right")
-        columns = _covariance(points[trials], points) - factor[:k, trials].T @ factor[:k]
+        # What is expected of a response before any run: bends at every scale, and a quadratic trend.
+        columns = matern(squared_distances(placed[trials], placed))[0]
+        columns += TREND * (1 + points[trials] @ points.T / inputs) ** 2 - factor[:k, trials].T @ factor[:k]
         best = (columns**2 @ weights / variance[trials]).argmax()
         factor[k] = columns[best] / np.sqrt(variance[trials[best]])
         variance = variance - factor[k] ** 2

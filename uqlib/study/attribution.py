@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from uqlib.chaos.shapley import Attribution
+from uqlib.chaos.spread import thin
 from uqlib.study.intervals import Error, combine
 from uqlib.study.response import Response
 
@@ -20,16 +21,11 @@ class Effects:
 
     def __init__(self, response: Response) -> None:
         self.response, self.population = response, response.survey.population
-        self.rows = self._thin(np.flatnonzero(response.counted))
+        self.rows = thin(np.flatnonzero(response.counted), MAX_ROWS)
         self.modes = response.modes[:MAX_MODES]
         self.defined = (
             response.defined and len(self.modes) > 0 and len(self.rows) > 2 * len(self.population.varies)
         )
-
-    @staticmethod
-    def _thin(rows: np.ndarray) -> np.ndarray:
-        """At random, as a fixed stride could keep one hour of every day."""
-        return np.sort(np.random.default_rng(0).permutation(rows)[:MAX_ROWS])
 
     def _attribution(self, rows: np.ndarray) -> tuple[Attribution, np.ndarray]:
         scores = self.response.scores[rows, :MAX_MODES]
@@ -71,7 +67,7 @@ class Effects:
     def _by_data(self) -> np.ndarray:
         """The parts again, with each block of the record left out in turn."""
         population, record = self.population, self.population.record
-        places = self._thin(np.flatnonzero(self.response.survey.survives[record]))
+        places = thin(np.flatnonzero(self.response.survey.survives[record]), MAX_ROWS)
         attribution, scores = self._attribution(record[places])
         blocks = min(MAX_BLOCKS, len(population.block_starts))
         block = np.arange(len(places)) * blocks // len(places)

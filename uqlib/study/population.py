@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from uqlib.chaos.classifier import fit_classifier
-from uqlib.chaos.kernels import in_chunks, squared_distances
+from uqlib.chaos.kernels import nearest
 from uqlib.inputs.rows import correlation_time
 from uqlib.study.intervals import Error, Probability, block_error, worth_in_rows
 from uqlib.study.runs import Runs
@@ -15,11 +15,6 @@ from uqlib.study.runs import Runs
 SAME_POINT = 1e-6  # in standard deviations: a run this close to a row, as after rounding, is that row's
 BLOCKS = (5, 100)
 CORRELATION_TIMES_IN_A_BLOCK = 10
-
-
-def nearest(points: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """For each point, the number of the closest point `among` others."""
-    return in_chunks(lambda block: squared_distances(block, among).argmin(1), points, len(among))
 
 
 @dataclass(frozen=True, eq=False)

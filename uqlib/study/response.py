@@ -10,9 +10,9 @@ from scipy.sparse import csr_array
 from scipy.special import ndtri
 
 from uqlib.chaos.adaptive import MAX_RUNS, Surrogate, fit_surrogate
-from uqlib.chaos.kernels import squared_distances
+from uqlib.chaos.kernels import nearest, squared_distances
 from uqlib.study.intervals import Error, combine, share_interval
-from uqlib.study.population import Survey, nearest
+from uqlib.study.population import Survey
 
 MIN_RUNS = 3
 VALUES_AT_ONCE = 2**20
