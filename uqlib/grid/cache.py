@@ -3,16 +3,18 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Generic, TypeVar
 
 import platformdirs
 
 from uqlib.grid.job import digest
+
+Kept = TypeVar("Kept")
 
 
 def cache_directory() -> Path:
@@ -60,3 +62,18 @@ def remember(kind: str, key: str, value: Any) -> None:
 
 def _path(kind: str, key: str) -> Path:
     return cache_directory() / kind / digest(key.encode(), code_key().encode())
+
+
+class Recent(Generic[Kept]):
+    """The last few things made in this process, by key. A None is not kept."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._kept: dict[str, Kept] = {}
+
+    def get(self, key: str, make: Callable[[], Kept]) -> Kept:
+        value = self._kept.get(key) or make()
+        if value is not None:
+            others = [item for item in list(self._kept.items()) if item[0] != key]
+            self._kept = dict([*others, (key, value)][-self._size :])  # swapped whole, as threads share it
+        return value

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uqlib.grid.cache import recall, remember
+from uqlib.grid.cache import Recent, recall, remember
 from uqlib.grid.choices import listing, unknown
 from uqlib.grid.job import Device, Idx, digest
 
@@ -21,7 +21,7 @@ MOST_BYTES = 100_000_000  # a raw file of the whole Eastern Interconnection is a
 STRUCTURAL = ("u", "Sn", "Vn", "Vn1", "Vn2")  # they decide what exists, and what per unit means
 
 PathLike = str | os.PathLike[str]
-_loaded: dict[str, "Case"] = {}
+_loaded: Recent["Case"] = Recent(16)
 
 
 class Found(NamedTuple):
@@ -135,15 +135,15 @@ class Case:
 
 def _surveyed(key: str, survey: Callable[[], dict[str, Any]]) -> Case:
     """The case with this content: from memory, else from disk, and only else through ANDES."""
-    if key not in _loaded:
+
+    def load() -> Case:
         data = recall("cases", key)
         if data is None:
             data = json.loads(json.dumps(survey(), default=np.generic.item))
             remember("cases", key, data)
-        if len(_loaded) >= 16:
-            _loaded.pop(next(iter(_loaded)))
-        _loaded[key] = Case(**data)
-    return _loaded[key]
+        return Case(**data)
+
+    return _loaded.get(key, load)
 
 
 def locate(name: PathLike) -> Path:

@@ -2,17 +2,18 @@
 
 import logging
 import pickle
-import threading
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from uqlib.grid.cache import recall, remember
+from uqlib.grid.cache import Recent, recall, remember
 from uqlib.grid.choices import unknown
 from uqlib.grid.job import Engine, Job, Status, Unsupported
 
 ENGINES = ("ensemble", "andes")
 PROBES = 3  # samples tried, at most, to find one that stock ANDES can finish
+MILD_FAULT = 0.2  # reactance, per unit
 
 logger = logging.getLogger("uqlib")
 
@@ -21,9 +22,8 @@ class Runner:
     """One engine for one job: built when first needed, and with what is known of its pace."""
 
     def __init__(self, job: Job, name: str) -> None:
-        self.job, self.name = job, name
+        self.job, self.name, self.key = job, name, f"{job.key} {name}"
         self.seconds_per_sample: float | None = None
-        self.in_use = threading.Lock()
 
     @cached_property
     def engine(self) -> Engine:
@@ -104,6 +104,11 @@ class EngineChoice:
                 return self._disagreement(trajectories[row], stock[0], values[[row]]), True
             if stock_status == Status.OK:
                 return f"it reports '{Status(status[row]).label}' for a sample that ANDES finishes", False
+            if (
+                stock_status == Status.DIVERGED
+                and (milder := _with_milder_faults(self.job)).key != self.job.key
+            ):
+                return EngineChoice(milder)._first_use_check(values)
         return ("it finishes samples that ANDES does not" if len(finished) else ""), False
 
     def _disagreement(self, ours: np.ndarray, stock: np.ndarray, values: np.ndarray) -> str:
@@ -120,11 +125,18 @@ class EngineChoice:
         return f"on a first sample it differs from ANDES by {gap[wrong].max():.2g}" if wrong.any() else ""
 
 
-_choices: dict[str, EngineChoice] = {}
+def _with_milder_faults(job: Job) -> Job:
+    """ANDES's Newton method often fails at a hard fault. The same equations can be compared at a soft one."""
+    events = tuple(
+        (model, row | {"xf": max(row.get("xf", 0.0), MILD_FAULT)} if model == "Fault" else row)
+        for model, row in job.events
+    )
+    return replace(job, events=events)
+
+
+_choices: Recent[EngineChoice] = Recent(8)
 
 
 def engines_for(job: Job) -> EngineChoice:
     """Equal models share their engines, so that making a model again costs nothing."""
-    if job.key not in _choices and len(_choices) >= 8:
-        _choices.pop(next(iter(_choices)))
-    return _choices.setdefault(job.key, EngineChoice(job))
+    return _choices.get(job.key, lambda: EngineChoice(job))

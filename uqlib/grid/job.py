@@ -52,6 +52,7 @@ class Job:
     step: float = 1 / 30
     loads: tuple[float, float, float] = (1.0, 0.0, 0.0)  # shares of constant impedance, current, power
     reactive_limits: bool = False
+    raise_limits: bool = True  # a controller that starts above its upper limit has the limit moved there
 
     @cached_property
     def time(self) -> np.ndarray:
@@ -61,7 +62,7 @@ class Job:
     @cached_property
     def key(self) -> str:
         """A hash of the content: two jobs with one key ask for the same thing."""
-        settings = (self.t_end, self.step, self.loads, self.reactive_limits)
+        settings = (self.t_end, self.step, self.loads, self.reactive_limits, self.raise_limits)
         rest = json.dumps([self.events, self.parameters, self.variables, self.weights.tolist(), settings])
         return digest(self.case, rest.encode())
 

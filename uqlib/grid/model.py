@@ -21,7 +21,7 @@ from uqlib.grid.job import Idx, Job, Piece, Status, digest
 from uqlib.grid.outputs import OutputMap
 from uqlib.grid.results import Collector
 from uqlib.grid.store import Store
-from uqlib.grid.workers import check_resources, run_rows
+from uqlib.grid.workers import Batches, check_resources, run_batches
 
 LOAD_MODELS = ("impedance", "current", "power")
 MOST_STEPS = 100_000
@@ -39,6 +39,8 @@ class GridModel:
     `changes` maps (model, parameter, idx or None for all) to a fixed value. All values are per unit on the
     system base. The slack makes up for what the inputs inject, unless `balance` names generators, or "all".
     `loads` behave as constant "impedance", "current" or "power", or as a mapping of these to shares.
+    A sample that starts a governor or exciter above its upper limit runs with no headroom there, as in
+    ANDES; with `raise_limits=False` it fails to initialise instead.
     Whatever ANDES would skip, substitute or correct in the case is an error, unless named in `accept`.
     """
 
@@ -55,6 +57,7 @@ class GridModel:
         balance: str | Sequence[Idx] | None = None,
         loads: str | Mapping[str, float] = "impedance",
         reactive_limits: bool = False,
+        raise_limits: bool = True,
         accept: Iterable[str] = (),
         step: float = 1 / 30,
     ) -> None:
@@ -89,6 +92,7 @@ class GridModel:
             t_end / steps,
             shares,
             bool(reactive_limits),
+            bool(raise_limits),
         )
         self.input_names, self.output_names = list(inputs), list(outputs)
         self.time, self.units = self.job.time, self._outputs.units
@@ -118,7 +122,7 @@ class GridModel:
         """Run each row of `samples`: an (n, M) array, or a DataFrame with a column for each input.
 
         Returns each output over (sample, time), NaN once its run has failed, and each run's "status".
-        `workers` is a number of local processes (default: all cores, if the call repays starting them);
+        `workers` is the number of this machine's cores to use (default: all, if the call repays it);
         `executor` is a Dask client or any concurrent.futures executor. `engine` is "ensemble" or "andes"
         (default: the first where it applies). With a folder as `cache`, runs are stored and reused.
         """
@@ -153,6 +157,14 @@ class GridModel:
             for piece in self._pieces(samples, runner, workers, executor, cache, progress)
         )
 
+    def explain(self, sample: Any) -> str:
+        """Run one sample, of shape (M,), on stock ANDES, and return its status with ANDES's own account."""
+        from uqlib.grid.bridge.stock import StockEngine
+
+        engine = StockEngine(self.job)
+        _, (status,) = engine.run(self.parameter_values(np.reshape(sample, (1, -1))))
+        return f"{Status(status).label}\n{engine.errors.getvalue()}".strip()
+
     def _choose(self, samples: np.ndarray, engine: str | None) -> tuple[Runner, dict[str, str]]:
         runner, note = engines_for(self.job).choose(engine, self._inputs.values(samples[:16]))
         return runner, {"engine": runner.name, "engine_note": note}
@@ -179,10 +191,10 @@ class GridModel:
                 yield piece
             if not missing.any():
                 return
-            rows = np.flatnonzero(missing)
-            with closing(
-                run_rows(runner, rows, lambda part: self._inputs.values(samples[part]), workers, executor)
-            ) as new:
+            batches = Batches(
+                runner, np.flatnonzero(missing), lambda rows: self._inputs.values(samples[rows])
+            )
+            with closing(run_batches(batches, workers, executor)) as new:
                 for piece in new:
                     if store:
                         store.add(samples[piece.rows], piece.trajectories, piece.status)

@@ -6,6 +6,7 @@ Files are only ever added, each complete or not at all, so any number of process
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -90,8 +91,13 @@ class Store:
                 intact &= entry["status"].shape == (n,)
         except (NewerFormat, MemoryError):
             raise
-        except Exception:  # damage shows up as an error of zipfile, zlib, tokenize, numpy or the system
+        except (FileNotFoundError, PermissionError):  # gone, or not ours to read: not damaged
+            self._files.discard(name)
+            return None
+        except Exception:  # damage shows up as an error of zipfile, zlib, tokenize, NumPy or the system
             intact = False
         if not intact:
             self._files.discard(name)
+            with suppress(OSError):
+                path.replace(path.with_suffix(".damaged"))  # or it would hide the runs that replace it
         return entry if intact else None

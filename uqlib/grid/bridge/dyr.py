@@ -96,7 +96,8 @@ def _add_record(survey: Survey, name: str, record: list[Any], plants: dict[str, 
             known[key] = _monitored_line(survey, known)
         else:
             known[key] = plant.get(group, {}).get("idx")
-        if known[key] is None and (key != "syn2" or known["BUS2"]):
+        optional = key in ("syn2", "line") and not known["BUS2"]
+        if known[key] is None and not optional:
             survey.depart(name, f"The record would be skipped, as it has no {group} to act on", identity)
             return
     if model.group in plant:
@@ -112,6 +113,11 @@ def _add_record(survey: Survey, name: str, record: list[Any], plants: dict[str, 
         survey.notes["infinite bus", f"H = 0 means an infinite bus, here M = {INFINITE_INERTIA:g} s"].append(
             identity
         )
+    if name in ("REECA1", "REECB1") and known["QFLAG"] == 0 and known["VMIN"] > 0:
+        row["Kqi"] = 0.0  # QFLAG = 0 bypasses this integrator, yet ANDES would fail on its start below VMIN
+    if name == "REPCA1" and known["line"] is None:
+        what = "With no branch named, PSS/E's controller measures the plant's power; ANDES's measures none"
+        survey.depart("REPCA1.line", what, identity)
     if name != model.class_name:
         survey.depart(name, f"ANDES would put {model.class_name} in its place", identity)
     plant[model.group] = {"idx": survey.add(model.class_name, row)}

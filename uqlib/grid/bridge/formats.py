@@ -13,7 +13,7 @@ from uqlib.grid.bridge.system import quiet
 
 # A case may carry ANDES settings. Those of the solvers, the load model and reactive limits are ours to set.
 IGNORED_SECTIONS = ("Runtime", "PFlow", "TDS", "EIG", "CPF", "SE")
-OVERRIDDEN = ("PQ.p2z", "PQ.p2i", "PQ.p2p", "PQ.q2z", "PQ.q2i", "PQ.q2q", "PV.pv2pq")
+OVERRIDDEN = ("PQ.p2z", "PQ.p2i", "PQ.p2p", "PQ.q2z", "PQ.q2i", "PQ.q2q", "PQ.pq2z", "PV.pv2pq")
 
 
 def survey_files(suffix: str, case: bytes, dynamics: bytes | None) -> dict[str, Any]:

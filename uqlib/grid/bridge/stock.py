@@ -1,5 +1,7 @@
 """Stock ANDES, one sample at a time: the reference, and the engine for any case."""
 
+import io
+
 import andes
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -18,6 +20,7 @@ class StockEngine:
     def __init__(self, job: Job, step: float | None = None, tolerance: float | None = None) -> None:
         self.job = job
         self.step = step or job.step
+        self.errors = io.StringIO()  # what ANDES said of the last run
         self.tolerance = tolerance or (1e-6 if step else 1e-4)
 
     def run(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -32,7 +35,7 @@ class StockEngine:
         """One run on a System fresh from `build_system`: the work that a benchmark should time."""
         job, tds = self.job, system.TDS
         nothing = np.full((len(job.weights), len(job.time)), np.nan)
-        with quiet():
+        with quiet() as self.errors:
             set_parameters(system, job.parameters, sample)
             if not system.PFlow.run():
                 return nothing, Status.NO_POWER_FLOW

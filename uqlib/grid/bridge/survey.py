@@ -100,11 +100,13 @@ class Survey:
                 )
         if system.Bus.nosw_island:
             raise ValueError("Part of the network has no slack generator, so there is no power flow.")
+        models = {name: _describe(model) for name, model in system.models.items() if model.n}
+        self._note_raised_limits(models)
         return {
             "config": self.config,
             "mva": float(system.config.mva),
             "devices": self.devices,
-            "models": {name: _describe(model) for name, model in system.models.items() if model.n},
+            "models": models,
             "departures": _sentences(self.departures),
             "notes": _sentences(self.notes),
         }
@@ -118,6 +120,22 @@ class Survey:
                 if other is not None and other not in target.uid:
                     error = unknown(link.model.replace("ACNode", "Bus"), other, target.uid)
                     raise ValueError(f"{key} of {model.class_name} {idx}: {error}")
+
+    def _note_raised_limits(self, models: dict[str, Any]) -> None:
+        """Initialise the case as it stands, and see which limits ANDES moved to make that work."""
+        if not self.system.PFlow.run():
+            self.notes["power flow", "ANDES finds no power flow for the case"].append("as it stands")
+            return
+        self.system.TDS.init()
+        if not self.system.TDS.test_ok:
+            self.notes["initialisation", "ANDES cannot initialise the case"].append("as it stands")
+        for name, described in models.items():
+            model = self.system.models[name]
+            limits = {part.upper.name for part in model.discrete.values() if hasattr(part, "upper")}
+            for key in sorted(limits & described["values"].keys()):
+                for position in np.flatnonzero(~np.isclose(model.params[key].v, described["values"][key])):
+                    what = "ANDES would raise this limit, which the case's operating point exceeds"
+                    self.depart(f"{name}.{key}", what, model.idx.v[position])
 
     def _note_corrections(self, model: Any) -> None:
         # Devices of the Calculation group only compute figures for display, and act on nothing.

@@ -1,5 +1,6 @@
 """From a job to an ANDES System."""
 
+import io
 import json
 import logging
 import subprocess
@@ -24,15 +25,17 @@ _ANDES_IN_USE = threading.RLock()
 
 
 @contextmanager
-def quiet() -> Iterator[None]:
-    """Use ANDES without its log and floating-point warnings: failures reach the user as statuses."""
-    logger = logging.getLogger("andes")
+def quiet() -> Iterator[io.StringIO]:
+    """Use ANDES with its errors kept in the buffer yielded, not printed: users get statuses instead."""
+    logger, errors = logging.getLogger("andes"), io.StringIO()
     with _ANDES_IN_USE, np.errstate(all="ignore"):
-        level = logger.level
-        logger.setLevel(logging.CRITICAL + 1)
+        before = logger.level, logger.handlers, logger.propagate
+        logger.setLevel(logging.ERROR)
+        logger.handlers, logger.propagate = [logging.StreamHandler(errors)], False
         try:
-            yield
+            yield errors
         finally:
+            level, logger.handlers, logger.propagate = before
             logger.setLevel(level)
 
 
@@ -73,12 +76,16 @@ def build_system(job: Job) -> andes.System:
         "PQ.q2i": current,
         "PQ.p2p": power,
         "PQ.q2q": power,
+        "PQ.pq2z": 0,  # else the power flow would shed load below 0.8 p.u., and not say so
         "PV.pv2pq": int(job.reactive_limits),
     }
     with quiet():
         system = empty_system(config)
         for model, row in [*case["devices"], *job.events]:
             system.add(model, dict(row))  # ANDES empties the row that it is given
+        if not job.raise_limits:
+            for instance in system.models.values():
+                instance.config.adjust_upper = 0
         if not system.setup():
             raise ValueError("ANDES could not link the case's devices to each other.")
     return system

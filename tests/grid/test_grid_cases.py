@@ -1,0 +1,241 @@
+"""Reading cases: against ANDES's own readers and PSS/E's trajectories, and whatever would be altered."""
+
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from uqlib.grid import Frequency, GridModel, LineTrip, RotorAngle, describe_case
+
+pytestmark = pytest.mark.usefixtures("own_cache")
+RAW, DYR = ((Path(__file__).parent / f"plant.{suffix}").read_text() for suffix in ("raw", "dyr"))
+
+
+@pytest.fixture
+def plant(tmp_path):
+    def write(raw=RAW, dyr=DYR):
+        paths = tmp_path / "plant.RAW", tmp_path / "plant.dyr"
+        for path, text in zip(paths, (raw, dyr), strict=True):
+            path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return paths
+
+    return write
+
+
+def model_of(raw, dyr, **keywords):
+    return GridModel(raw, {}, {"angle": RotorAngle("2 GT", "1 1")}, 0.5, dynamics=dyr, **keywords)
+
+
+@pytest.mark.parametrize(
+    ("case", "dynamics"),
+    [
+        ("ieee14/ieee14.raw", "ieee14/ieee14.dyr"),
+        ("wecc/wecc.raw", "wecc/wecc_full.dyr"),
+        ("wscc9/wscc9_3wxfr.raw", None),
+        ("ieee14/ieee14_wt3.xlsx", None),
+        ("kundur/kundur_full.json", None),
+    ],
+)
+def test_every_parameter_and_link_equals_what_andes_reads(case, dynamics):
+    import andes
+
+    from uqlib.grid.bridge import quiet
+
+    with quiet():
+        addfile = dynamics and andes.get_case(dynamics)
+        system = andes.load(andes.get_case(case), addfile=addfile, default_config=True, no_output=True)
+    ours = describe_case(case, dynamics)
+    assert ours.models == [name for name, model in system.models.items() if model.n]
+    for name in ours.models:
+        table, theirs = ours[name].drop(columns="name"), system.models[name]
+        assert list(table.index) == theirs.idx.v
+        for column, values in table.items():
+            expected = pd.Series(list(theirs.params[column].v), table.index, name=column)
+            pd.testing.assert_series_equal(values, expected, check_dtype=False, obj=f"{name}.{column}")
+
+
+@pytest.mark.parametrize(
+    ("case", "dynamics"),
+    [
+        ("ieee14/ieee14.raw", "ieee14/ieee14.dyr"),
+        ("ieee14/ieee14_solar.xlsx", None),
+        ("ieee39/ieee39_full.xlsx", None),
+        ("npcc/npcc.xlsx", None),
+        ("wecc/wecc_full.xlsx", None),
+    ],
+)
+def test_shipped_cases_need_no_acceptance(case, dynamics):
+    assert GridModel(case, {}, {"f": Frequency()}, dynamics=dynamics).accepted == []
+
+
+def test_lettered_units_on_one_bus_keep_their_own_controls(plant):
+    case = describe_case(*plant())
+    converters, controls = case["REGCA1"], case["REECB1"]
+    assert list(converters.loc[controls["reg"], "name"]) == list(controls["name"]) == ["2 W2", "2 W1"]
+    assert list(case["PV"].loc[converters["gen"], "p0"]) == [0.2, 0.3]
+    assert case["GENROU"][["fn", "M"]].values.tolist() == [[50, pytest.approx(2 * 4.5 * 1.2)]]
+    assert "'GENROU_2' (2 GT)" in repr(case) and case.variables("GENROU").loc["delta", "unit"] == "rad"
+
+
+def test_an_infinite_bus_stands_still(plant):
+    raw, dyr = plant()
+    outputs = {"grid": ("GENCLS", "delta", "1 1"), "unit": ("GENROU", "delta", "2 GT"), "f": Frequency()}
+    model = GridModel(raw, {}, outputs, 1.0, dynamics=dyr, events=[LineTrip("1-3 B", 0.1)])
+    runs = model.simulate([[]], engine="andes")
+    assert np.ptp(runs["grid"].values) < 1e-7 and np.ptp(runs["unit"].values) > 1e-3
+    assert runs["f"][0, 0] == pytest.approx(50) and model.notes[0].startswith("infinite bus")
+
+
+def as_version_34(raw):
+    raw = raw.replace(", 33,", ", 34,", 1).replace(
+        "BUS\n", "BUS\nGENERAL, THRSHZ=0.0001\n0 / end of settings\n"
+    )
+    raw = raw.replace("0.02,200.0,200.0,200.0,", "0.02,'',200.0,200.0,200.0," + "0," * 9)
+    raw = raw.replace("250.0,250.0,250.0,", "250.0,250.0,250.0," + "0," * 9)
+    return "@!IC,SBASE,REV\n" + raw.replace("0 / end of branches", "0 /\n@! I,J,'CKT'\n0 / end of switches")
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda raw, dyr: [b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode() for text in (raw, dyr)],
+        lambda raw, dyr: (raw.replace("UNITS", "ENHETER PÅ").encode("latin-1"), dyr.lower()),
+        lambda raw, dyr: (re.sub(r",(?! EAST)", " ", raw), re.sub(r"(?<=\S) (?=\S)", ", ", dyr)),
+        lambda raw, dyr: (re.sub(r"0 / end.*", "0\n", raw), re.sub(r"(GT|W\d)", r"'\1 '", dyr)),
+        lambda raw, dyr: (
+            raw.replace("20.0,0.0,0.0,0.0,0.0,1,1", "20.0").replace("0.08,100.0", "8D-2,,"),
+            dyr,
+        ),
+        lambda raw, dyr: (raw.replace("1,3,'A", "1,-3,'A").replace("'", '"'), "/ a comment\n" + dyr),
+        lambda raw, dyr: (as_version_34(raw), dyr),
+    ],
+)
+def test_a_file_saved_another_way_is_the_same_case(plant, resave):
+    assert model_of(*plant(*resave(RAW, DYR))).job.key == model_of(*plant()).job.key
+
+
+SCRX = "2 'SCRX' GT 0.2 8.0 80.0 0.08 0.0 4.5 0 0 /"
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("SCRX", "2 'SEXS' GT 0.2 8.0 80.0 0.08 0.0 4.5 /", SCRX),
+        ("PSS2A", "2 'SEXS'", "2 'PSS2A' GT 1 2 3 /\n2 'SEXS'"),
+        ("SEXS", "'SEXS' GT", "'SEXS' G9"),
+        ("GENROU.M", "0.06 4.5", "0.06 0.0"),
+        ("SEXS.EMAX", "0.0 4.5 /", "0.0 1.1 /"),
+        ("static generators", "1 'GENCLS' 1 0.0 0.0 /", ""),
+        ("HVDC", "0 / end of two", "'LINK',1,5.0,100.0,500.0\n1,2,20,5\n3,2,20,5\n0 / end of two"),
+        ("FACTS", "0 / end of facts", "'SVC',3,0,1\n0 / end of facts"),
+        ("load mix", "120.0,20.0,0.0", "120.0,20.0,9.0"),
+        ("remote regulation", "1.02,0,120.0", "1.02,3,120.0"),
+        ("step-up transformers", "0.25,0.0,0.0", "0.25,0.0,0.1"),
+        ("bus types", "20.0,2,", "20.0,1,"),
+        ("line-end shunts", "200.0,0.0,0.0,0.0", "200.0,0.0,0.1,0.0"),
+        ("magnetising", "1,1,1,0.0,0.0,2", "1,1,1,0.001,0.0,2"),
+        ("impedance correction", "33,0,0.0", "33,1,0.0"),
+        ("winding ratios", "\n1.0,0.0\n", "\n1.05,0.0\n"),
+    ],
+)
+def test_what_andes_would_alter_is_an_error_until_accepted_by_name(plant, name, old, new):
+    raw, dyr = plant(RAW.replace(old, new), DYR.replace(old, new))
+    arguments = raw, {}, {"f": Frequency()}
+    with pytest.raises(ValueError, match=re.escape(f"accept=[{name!r}]")):
+        GridModel(*arguments, dynamics=dyr, accept=["something else"])
+    (listed,) = GridModel(*arguments, dynamics=dyr, accept=[name]).accepted
+    assert listed.startswith(f"{name}: ")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (", 33,", ", 30,", "version as 30"),
+        ("3,'L1'", "9,'L1'", "bus 9"),
+        ("120.0,20.0", "12O.0,20.0", "Field 6 of line 8"),
+        (RAW[RAW.index("1,3,'B") :], "", "cut short"),
+        ("0.08 0.0 4.5", "0.08 4.5", "SEXS 2 GT has 5 values where 6"),
+        ("1.2 0.02 /", "1.2 0.02", "no closing /"),
+        ("2 'SEXS'", f"{SCRX}\n2 'SEXS'", "two Exciter records"),
+    ],
+)
+def test_a_broken_psse_file_is_refused_with_the_place(plant, old, new, message):
+    with pytest.raises(ValueError, match=f"plant.RAW.*{message}"):
+        model_of(*plant(RAW.replace(old, new), DYR.replace(old, new)))
+
+
+def test_files_that_are_missing_or_of_another_kind(plant, tmp_path):
+    with pytest.raises(FileNotFoundError, match="Did you mean 'kundur/kundur_full.xlsx'"):
+        describe_case("kundur_full.xlsx")
+    with pytest.raises(ValueError, match="only a power flow"):
+        model_of(plant()[0], None)
+    with pytest.raises(ValueError, match=".xlsx, .json, .raw"):
+        describe_case("matpower/case14.m")
+    (tmp_path / "text.xlsx").write_text("not a workbook")
+    with pytest.raises(ValueError, match="Cannot read text.xlsx"):
+        describe_case(tmp_path / "text.xlsx")
+
+
+def test_andes_tables_that_would_be_altered(two_machines, tables):
+    tables["GENCLS"][1] |= {"H": 4, "M": 0}
+    tables["Line"][0]["b2"] = 0.1
+    tables["Battery"] = [{"idx": 1}]
+    tables["_config"] = [{"section": "TDS", "key": "method", "value": "backeuler"}]
+    names = ["_config", "GENCLS.H", "Battery", "GENCLS.M", "line-end shunts"]
+    with pytest.raises(ValueError, match=re.escape(f"accept={names}")):
+        two_machines()
+    names.remove("GENCLS.M")
+    assert len(two_machines(accept=names, changes={("GENCLS", "M", "small"): 16}).accepted) == 4
+
+
+@pytest.mark.parametrize(
+    ("model", "edit", "message"),
+    [
+        ("Line", {"idx": "south"}, "Two ACLine devices have the idx 'south'"),
+        ("Line", {"x": "0,4"}, "x of Line north is '0,4'"),
+        ("PV", {"bus": 5}, "bus of PV 2: There is no Bus 5"),
+        ("GENCLS", {"gen": None}, "GENCLS big: Mandatory parameter GENCLS.gen"),
+        ("Toggle", {"dev": "west"}, "no Line with idx 'west'"),
+        ("Toggle", {"t": 0}, "would skip the case's Toggle 1"),
+    ],
+)
+def test_a_broken_table_is_refused_with_the_place(two_machines, tables, model, edit, message):
+    tables[model][0] |= edit
+    with pytest.raises(ValueError, match=message):
+        two_machines()
+
+
+def test_a_workbook_with_empty_rows_equals_the_json(two_machines, tables, tmp_path):
+    with pd.ExcelWriter(tmp_path / "case.xlsx") as book:
+        for name, rows in tables.items():
+            pd.DataFrame([{}, *rows]).add_suffix(" ").to_excel(book, sheet_name=name, index=False)
+    model = GridModel(
+        tmp_path / "case.xlsx", {"p": ("PV", "p0", 2)}, {"angle": ("GENCLS", "delta", "small")}, 0.4
+    )
+    np.testing.assert_array_equal(model.simulate([[0.5]])["angle"], two_machines().simulate([[0.5]])["angle"])
+
+
+@pytest.mark.parametrize(
+    ("folder", "machine", "line", "degrees"),
+    [
+        ("Test01", "102 1", "101-102 1", 0.08),
+        ("GENROU", "102 1", "101-102 1", 0.03),
+        ("MultiGen", "102 EG", "101-103 1", 0.12),
+    ],
+)
+def test_trajectories_follow_psse(folder, machine, line, degrees):
+    if "UQLIB_REFERENCE_DATA" not in os.environ:
+        pytest.skip("UQLIB_REFERENCE_DATA does not name a folder with PSS/E's runs")
+    files = Path(os.environ["UQLIB_REFERENCE_DATA"], "psse", folder)
+    raw, dyr, csv = (next(files.glob(pattern)) for pattern in ("*.raw", "*.dyr", "*.csv"))
+    table = np.loadtxt(csv, delimiter=",", skiprows=2)
+    theirs = table[:, 6] - table[:, 1] if folder == "MultiGen" else table[:, 1]
+    output = RotorAngle(machine, "101 1") if folder == "MultiGen" else ("SynGen", "delta", machine)
+    keywords = {"dynamics": dyr, "events": [LineTrip(line, 1.0)], "step": 0.005, "accept": ["REPCA1.line"]}
+    model = GridModel(raw, {}, {"angle": output}, 3.0, **keywords)
+    ours = np.degrees(model.simulate([[]])["angle"][0])
+    assert np.ptp(ours.values) > 2.5
+    np.testing.assert_allclose(ours, np.interp(model.time, table[:, 0], theirs), atol=degrees)
