@@ -65,7 +65,7 @@ def read_table(
         if path.suffix.lower() in _WORKBOOKS:
             cells, layout, marks = _read_workbook(path, sheet, header, absent)
         else:
-            text = _decode(path.read_bytes(), encoding)
+            text = decode(path.read_bytes(), encoding)
             cells, layout, marks = _read_text(text, separator, decimal, header, absent)
         cells, left_out = _drop_other_rows(cells, layout, absent)
         names = _name_columns(cells, layout)
@@ -126,7 +126,8 @@ def _check_size(path: Path) -> None:
         )
 
 
-def _decode(raw: bytes, encoding: str | None) -> str:
+def decode(raw: bytes, encoding: str | None = None) -> str:
+    """Text as Windows and other systems save it, with its line ends made alike."""
     text = (
         raw.decode(encoding)
         if encoding

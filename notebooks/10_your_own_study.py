@@ -1,0 +1,1 @@
+../uqlib/study/assets/10_your_own_study.py

@@ -1,0 +1,143 @@
+"""A study whose runs are made in another simulator: the design goes out as CSV, and the runs come back."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from uqlib.grid import RotorAngle, Status
+from uqlib.grid.model import MOST_STEPS
+from uqlib.inputs.tables import read_table
+from uqlib.study.assembly import Study, read_numbers
+from uqlib.study.findings import as_text, write_csv
+from uqlib.study.propagation import design
+from uqlib.study.runs import OK
+from uqlib.study.spec import Channel
+
+DESIGN = "design.csv"
+LOST = Status.LOST_SYNCHRONISM.label
+_IF_FAILED = f"If it failed, give the cause as its status in {DESIGN}."
+
+
+def export_design(path: str | Path, folder: str | Path) -> Path:
+    """Write `folder`/design.csv: a row for each run to make, with the name to save its results under."""
+    study, target = Study(path), Path(folder) / DESIGN
+    if target.exists():
+        raise FileExistsError(f"{target} exists and may record runs already made. Name another folder.")
+    run = study.spec.run
+    samples = design(study.data, run.budget, seed=run.seed, input_model=study.input_model)
+    points = samples.set_axis(_headings(study), axis=1)
+    if study.spec.grid:  # what the inputs do to each device, after sharing and balancing
+        model = next(iter(study.models().values()))
+        units = {"p0": "MW", "q0": "Mvar"}
+        for (kind, key, idx), values in zip(
+            model.job.parameters, model.parameter_values(samples).T, strict=True
+        ):
+            if kind in ("PV", "PQ"):
+                points[f"{'generator' if kind == 'PV' else 'load'} {idx} {key} [{units[key]}]"] = (
+                    values * model.mva
+                )
+    parts = []
+    for contingency in study.spec.contingencies:
+        files = [f"{study.label(contingency)}_{number:04}" for number in range(1, len(points) + 1)]
+        parts.append(
+            pd.DataFrame({"file": files, "contingency": contingency.name, "status": ""}).join(points)
+        )
+    write_csv(pd.concat(parts), target)
+    return target
+
+
+def read_runs(study: Study, folder: Path) -> dict[str, tuple[np.ndarray, xr.Dataset]]:
+    """For each contingency, the points that design.csv lists and the runs made at them."""
+    points = read_numbers(folder / DESIGN, [as_text(heading) for heading in _headings(study)])
+    rows = read_table(folder / DESIGN, columns=["file", "status"])
+    study.note_file(folder / DESIGN, DESIGN)
+    if rows["status"].notna().any() and rows["status"].dtype == float:
+        raise ValueError(f"In {DESIGN}, a status is 'ok', empty, or the cause of a failure in words.")
+    rows = rows.astype(object).fillna({"file": "", "status": OK}).map(lambda cell: str(cell).lower())
+    labels = {study.label(contingency): contingency.name for contingency in study.spec.contingencies}
+    owners = rows["file"].str.rpartition("_")[0].map(labels)
+    problems = {
+        "lacks an input's value": ~np.isfinite(points).all(axis=1),
+        "belongs to none of the study's contingencies, in their present order": owners.isna(),
+        "is listed twice": rows["file"].duplicated(),
+    }
+    for problem, found in problems.items():
+        if found.any():
+            raise ValueError(f"In {DESIGN}, the run {rows['file'][found.idxmax()]!r} {problem}.")
+    files: dict[str, list[Path]] = {}
+    for file in sorted(folder.iterdir()):
+        if file.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx"):
+            files.setdefault(file.stem.lower(), []).append(file)
+
+    run = study.spec.run
+    if run.duration / run.step > MOST_STEPS:
+        raise ValueError(f"duration / step is over {MOST_STEPS:,}, the limit.")
+    time = np.linspace(0, run.duration, math.ceil(run.duration / run.step - 1e-6) + 1)
+    returned = {}
+    for name in labels.values():
+        own = rows[owners == name]
+        if own.empty:
+            raise ValueError(f"{DESIGN} lists no run of the contingency {name!r}.")
+        values, status = (
+            np.full((len(study.spec.outputs), len(own), len(time)), np.nan),
+            own["status"].tolist(),
+        )
+        for n, stem in enumerate(own["file"]):
+            if status[n] != OK:
+                continue
+            if len(matches := files.get(stem, [])) != 1:
+                raise ValueError(
+                    f"{folder} must hold one file {stem}.csv (or .tsv, .txt, .xlsx), not {len(matches)}. "
+                    f"If that run was not made, delete its row in {DESIGN}. {_IF_FAILED}"
+                )
+            values[:, n], status[n] = _read_run(study, matches[0], time)
+            study.note_file(matches[0], matches[0].name)
+        outputs = {key: (("sample", "time"), v) for key, v in zip(study.spec.outputs, values, strict=True)}
+        runs = xr.Dataset(outputs, {"time": time}).assign(status=("sample", status))
+        returned[name] = points.loc[own.index].to_numpy(), runs
+    return returned
+
+
+def _headings(study: Study) -> list[str]:
+    errors = {name for name, feed in study.spec.inputs.items() if feed.kind == "error"}
+    return [f"{name}{' error' * (name in errors)} [{unit}]" for name, unit in study.input_units.items()]
+
+
+def _read_run(study: Study, file: Path, time: np.ndarray) -> tuple[np.ndarray, str]:
+    """Each output on the study's time grid, and the run's status."""
+    channels = {name: study.spec.channels.get(name, Channel(name)) for name in ["time", *study.spec.outputs]}
+    columns = [
+        column for channel in channels.values() for column in (channel.column, channel.minus) if column
+    ]
+    table = read_numbers(file, columns)
+    series = {}
+    for name, channel in channels.items():
+        stated, unit = table.attrs["units"].get(channel.column), study.output_units.get(name, "s")
+        if stated and unit and name not in study.spec.channels and _spelling(stated) != _spelling(unit):
+            raise ValueError(
+                f"{file.name} gives {name} in {stated}, not {unit}. Convert it under [channels]."
+            )
+        difference = table[channel.column] - (table[channel.minus] if channel.minus else 0.0)
+        series[name] = (channel.scale * difference + channel.offset).to_numpy()
+    clock = series.pop("time")
+    if not (np.diff(clock) >= 0).all():
+        raise ValueError(f"In {file.name}, the times have a gap or go backwards.")
+    for name, output in study.spec.outputs.items():
+        if isinstance(output, RotorAngle):  # PowerFactory wraps angles at 180 degrees
+            angle = np.unwrap(series[name], period=360)
+            series[name] = angle - 360 * np.round(angle[0] / 360)
+            if (np.abs(series[name][clock <= time[-1]]) >= 180).any():
+                return np.full((len(series), len(time)), np.nan), LOST
+    if clock[0] > time[1] or clock[-1] < time[-2] or not np.isfinite(list(series.values())).all():
+        raise ValueError(
+            f"{file.name} must give every output at every time from 0 to {time[-1]:g} s, but has gaps or "
+            f"runs only from {clock[0]:g} to {clock[-1]:g} s. {_IF_FAILED}"
+        )
+    return np.array([np.interp(time, clock, values) for values in series.values()]), OK
+
+
+def _spelling(unit: str) -> str:
+    return unit.lower().replace(".", "").replace("°", "deg").replace("sec", "s")

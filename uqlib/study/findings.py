@@ -1,0 +1,72 @@
+"""What a study found, as tables, and how they are kept on disk."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from uqlib.study.result import Result
+
+FORMAT, VERSION = "uqlib findings", 1
+
+
+@dataclass
+class Findings:
+    """`findings["ranking"]` is a table; `findings.results[contingency]` is what `propagate` would return."""
+
+    title: str
+    folder: Path
+    tables: dict[str, pd.DataFrame]
+    results: dict[str, "Result"] = field(default_factory=dict)
+
+    def __getitem__(self, table: str) -> pd.DataFrame:
+        if table not in self.tables:
+            raise KeyError(f"there is no table {table!r}; the tables are {', '.join(self.tables)}")
+        return self.tables[table]
+
+    def __repr__(self) -> str:
+        ranking = self["ranking"].to_string(index=False, float_format="{:.3g}".format)
+        return f"{self.title}\n\n{ranking}"
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def save(self) -> None:
+        for stale in (self.report, self.report.with_suffix(".ipynb")):  # they show the tables being replaced
+            stale.unlink(missing_ok=True)
+        for name, table in self.tables.items():
+            write_csv(table, self.folder / "tables" / f"{name}.csv")
+        tables = {name: table.to_dict("split", index=False) for name, table in self.tables.items()}
+        content = {"format": FORMAT, "version": VERSION, "title": self.title, "tables": tables}
+        write_text(json.dumps(content), self.folder / "findings.json")
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Findings":
+        """The tables of a finished study. Its results are beside them, for `load_result`."""
+        content = json.loads((Path(folder) / "findings.json").read_bytes())
+        if content["version"] > VERSION:
+            raise ValueError(f"{folder} holds findings of version {content['version']}; update uqlib")
+        tables = {name: pd.DataFrame(**table) for name, table in content["tables"].items()}
+        return cls(content["title"], Path(folder), tables)
+
+
+def as_text(cell: Any) -> Any:
+    """A cell that no spreadsheet will take for a formula."""
+    return "'" + cell if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    quoted = table.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(as_text))
+    text = quoted.rename(columns=as_text).to_csv(index=False, lineterminator="\r\n")
+    write_text("\ufeff" + text, path)  # without the byte-order mark Excel does not read UTF-8
+
+
+def write_text(text: str, path: Path) -> None:
+    from uqlib.grid.cache import atomic_write  # not at the top: the report only reads, and starts sooner
+
+    with atomic_write(path) as file:
+        file.write(text.encode())
