@@ -71,8 +71,8 @@ record: $(ENV) ## Refresh, and store the results as the expected values at both 
 	$(NOTEBOOKS) run $(ONLY) --quick --record $(AT_ONCE)
 	$(NOTEBOOKS) refresh $(if $(ONLY),$(ONLY) 00) --record $(AT_ONCE)
 
-references: $(ENV) ## Recompute the large Monte Carlo references in data/references
-	$(PY) tools/references.py
+references: $(ENV) ## Recompute the large Monte Carlo references in data/references. ONLY=gb_18
+	$(PY) -m tools.references $(ONLY)
 
 bench: $(ENV) ## Install the peers, run the benchmarks, and rewrite docs/benchmarks.md. ONLY=chaos
 	$(PY) -m pip install --quiet --disable-pip-version-check -c requirements.lock -e ".[bench]"
