@@ -33,20 +33,24 @@ class Marginal:
     bounds: np.ndarray  # (low, high), infinite where open
     atoms: np.ndarray  # values that hold a point mass, ascending
     masses: np.ndarray  # the probability of each, then that of all other values
+    resolution: np.ndarray  # values closer than this differ only by rounding, as 0.1 + 0.2 and 0.3 do
     reference: np.ndarray  # centre and scale of the reference law
     knots: np.ndarray  # rows: score, value on the line, slope
 
     @classmethod
     def fit(cls, column: np.ndarray, bounds: np.ndarray, gaussianise: bool = True) -> "Marginal":
         """With gaussianise=False the spline is a straight line, which only standardises."""
-        levels, counts = np.unique(column, return_counts=True)
+        resolution = np.asarray(1e-10 * np.abs(column - np.median(column)).mean() or 1e-300)
+        levels, counts = _levels(column, resolution)
         is_atom = _stands_out(counts) | np.isin(levels, bounds)
         if np.count_nonzero(~is_atom) < MIN_LEVELS:
             is_atom[:] = True
         # A pile at the smallest or largest value is a physical limit, whether or not it was stated.
         bounds = np.where(np.isinf(bounds) & is_atom[[0, -1]], levels[[0, -1]], bounds)
         masses = np.append(counts[is_atom], counts[~is_atom].sum()) / len(column)
-        marginal = cls(bounds, levels[is_atom], masses, np.array([0.0, 1.0]), _straight_knots(0.0, 1.0))
+        marginal = cls(
+            bounds, levels[is_atom], masses, resolution, np.array([0.0, 1.0]), _straight_knots(0.0, 1.0)
+        )
         if is_atom.all():
             return marginal
         rest = np.repeat(levels[~is_atom], counts[~is_atom])
@@ -66,7 +70,9 @@ class Marginal:
         crest = np.where(mass > 0.01, mass / width, 0)  # the density of a lighter bin is mostly noise
         filled = np.minimum(np.maximum.accumulate(crest), np.maximum.accumulate(crest[::-1])[::-1])
         added = np.append(0, np.cumsum(np.maximum(filled * width - mass, 0)))
-        knots = _with_slopes(ndtri((ndtr(score) + added) / (1 + added[-1])), value, slope[[0, -1]])
+        moved = ndtri((ndtr(score) + added) / (1 + added[-1]))
+        squeeze = np.pad(np.diff(score) / np.diff(moved), 1, mode="edge")
+        knots = np.array([moved, value, slope * np.sqrt(squeeze[:-1] * squeeze[1:])])
         return replace(self, knots=knots), added[-1] / (1 + added[-1])
 
     def to_scores(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -74,6 +80,9 @@ class Marginal:
 
         The two scores differ only on a point mass, where the third result is 0. It is -inf off the support.
         """
+        if len(self.atoms):
+            nearest = self.atoms[np.searchsorted((self.atoms[1:] + self.atoms[:-1]) / 2, x)]
+            x = np.where(np.abs(x - nearest) <= self.resolution, nearest, x)
         if self.bounds[0] == self.bounds[1]:
             score = np.zeros_like(x)
             return score, score, np.where(x == self.bounds[0], -log_normal(score), -np.inf)
@@ -157,6 +166,14 @@ def score_table(marginals: list[Marginal], x: np.ndarray) -> np.ndarray:
     return np.array(columns).transpose(1, 2, 0)
 
 
+def _levels(column: np.ndarray, resolution: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Distinct values and their counts; of values within the resolution, the middle one stands for all."""
+    ordered = np.sort(column)
+    first = np.flatnonzero(np.diff(np.round((ordered - np.median(ordered)) / resolution), prepend=-np.inf))
+    counts = np.diff(first, append=len(ordered))
+    return ordered[first + counts // 2], counts
+
+
 def _stands_out(counts: np.ndarray) -> np.ndarray:
     """Which distinct values repeat far more often than rounding makes their neighbours repeat."""
     frequent = counts >= max(5, 0.002 * counts.sum())
@@ -181,11 +198,13 @@ def _quantile_knots(line: np.ndarray) -> np.ndarray:
     length = arc / arc[-1] + 0.5 * rank / len(line)
     targets = np.linspace(length[0], length[-1], round(3 * len(line) ** 0.2))
     chosen = np.unique(np.interp(targets, length, np.arange(len(value))).round().astype(int))
-    # The tails go on at the mean slope over the outer stretch of scores.
-    inward = np.interp([score[0] + TAIL_STRETCH, score[-1] - TAIL_STRETCH], score, value)
-    return _with_slopes(score[chosen], value[chosen], np.abs(inward - value[[0, -1]]) / TAIL_STRETCH)
-
-
-def _with_slopes(score: np.ndarray, value: np.ndarray, tails: np.ndarray) -> np.ndarray:
-    secant = np.diff(value) / np.diff(score)
-    return np.array([score, value, np.r_[tails[0], np.sqrt(secant[:-1] * secant[1:]), tails[1]]])
+    secant = np.diff(value[chosen]) / np.diff(score[chosen])
+    # A tail goes on at its mean slope over the outer stretch of scores. One more knot bends it outwards if
+    # the most extreme value would otherwise lie more than a stretch beyond the score of its rank.
+    side, ends = np.array([-1, 1]), [0, -1]
+    tail = np.abs(value[ends] - np.interp(score[ends] - side * TAIL_STRETCH, score, value)) / TAIL_STRETCH
+    reach = side * (TAIL_STRETCH - ndtri(0.5 / len(line))) - score[ends]
+    steep = np.maximum(tail, (line[ends] - value[ends]) / reach)
+    outer = np.array([score[ends] + reach, value[ends] + steep * reach, steep])
+    inner = [score[chosen], value[chosen], np.r_[tail[0], np.sqrt(secant[:-1] * secant[1:]), tail[1]]]
+    return np.hstack([outer[:, :1], inner, outer[:, 1:]])

@@ -93,18 +93,19 @@ def sobol_points(n: int, dim: int, seed: int) -> np.ndarray:
 
 def correlation_time(values: np.ndarray) -> float:
     """How many consecutive rows are worth one independent row, in the most persistent column."""
-    longest = 1.0
+    longest, is_sorted, fades = 1.0, False, False
     for column in values[:100_000].T:
         steps = np.diff(column)
-        if steps.min() >= 0 or steps.max() <= 0:  # constant or sorted: the order says nothing about time
-            if np.count_nonzero(steps) > MIN_ROWS:
-                return 1.0
+        if steps.min() >= 0 or steps.max() <= 0:
+            is_sorted |= bool(np.count_nonzero(steps) >= MIN_ROWS - 1)
             continue
         ranks = pd.Series(column).rank().to_numpy() - (len(column) + 1) / 2
         power = np.abs(fft.rfft(ranks, 2 * fft.next_fast_len(len(ranks)))) ** 2
         correlation = fft.irfft(power)[: len(ranks)] / (ranks @ ranks)
         longest = max(longest, 2 * correlation[: np.argmax(correlation < 0.05)].sum() - 1)
-    return longest
+        fades |= bool(correlation[1] - correlation[2 + len(ranks) // 50] > 0.15)
+    # Sorting by one column gives the others a trend, which unlike persistence in time does not soon fade.
+    return 1.0 if is_sorted and not fades else longest
 
 
 def held_out_blocks(

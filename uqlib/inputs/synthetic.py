@@ -45,7 +45,7 @@ class Law:
         """Log density of each row; -inf outside the law's support."""
         x = as_points(x, self.dim)
         inside = ((x > 0) & (x < 1)).all(axis=1)
-        return np.where(inside, self.log_density(np.where(inside[:, None], x, 0.5)), -np.inf)
+        return np.where(inside, self.log_density(np.where((x > 0) & (x < 1), x, 0.5)), -np.inf)
 
 
 def copula_law() -> Law:
