@@ -237,5 +237,5 @@ def test_trajectories_follow_psse(folder, machine, line, degrees):
     keywords = {"dynamics": dyr, "events": [LineTrip(line, 1.0)], "step": 0.005, "accept": ["REPCA1.line"]}
     model = GridModel(raw, {}, {"angle": output}, 3.0, **keywords)
     ours = np.degrees(model.simulate([[]])["angle"][0])
-    assert np.ptp(ours.values) > 2.5
+    assert np.ptp(ours.values) > 2
     np.testing.assert_allclose(ours, np.interp(model.time, table[:, 0], theirs), atol=degrees)

@@ -137,11 +137,17 @@ def test_reclosing_restores_the_line(two_machines):
     np.testing.assert_allclose(strength[[5, -1]] / strength[0], [0.35 / 0.55, 1], rtol=2e-3)
 
 
-def test_reactive_limits_release_the_voltage(two_machines, tables):
+@both_engines
+def test_reactive_limits_release_the_voltage(two_machines, tables, engine):
     tables["PV"][0] |= {"v0": 1.05, "qmax": 0.1}
     outputs = {"v": ("Bus", "v", 2), "q": ("GENCLS", "Qe", "small")}
-    free, held = (two_machines(outputs=outputs, reactive_limits=on).simulate([[0.6]]) for on in (False, True))
-    assert free["v"][0, 0] == pytest.approx(1.05) and held["q"][0, 0] == pytest.approx(0.1, abs=1e-5)
+    free, held = (
+        two_machines(outputs=outputs, reactive_limits=on).simulate([[0.6]], engine=engine)
+        for on in (False, True)
+    )
+    assert free["v"].values[0, 0] == pytest.approx(1.05) and held["q"].values[0, 0] == pytest.approx(
+        0.1, abs=1e-5
+    )
 
 
 def test_changes_are_on_the_system_base_like_inputs(two_machines):

@@ -31,10 +31,7 @@ class Runner:
             from uqlib.grid.bridge.stock import StockEngine
 
             return StockEngine(self.job)
-        try:
-            from uqlib.grid.ensemble import EnsembleEngine
-        except ImportError:
-            raise Unsupported("it is not built yet") from None
+        from uqlib.grid.ensemble import EnsembleEngine
 
         return EnsembleEngine(self.job)
 

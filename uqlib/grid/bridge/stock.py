@@ -6,7 +6,13 @@ import andes
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from uqlib.grid.bridge.system import build_system, quiet, set_parameters, synchronous_machines
+from uqlib.grid.bridge.system import (
+    build_system,
+    quiet,
+    set_parameters,
+    solve_power_flow,
+    synchronous_machines,
+)
 from uqlib.grid.job import SAME_INSTANT, Address, Job, Status
 
 
@@ -37,7 +43,7 @@ class StockEngine:
         nothing = np.full((len(job.weights), len(job.time)), np.nan)
         with quiet() as self.errors:
             set_parameters(system, job.parameters, sample)
-            if not system.PFlow.run():
+            if not solve_power_flow(system):
                 return nothing, Status.NO_POWER_FLOW
             tds.config.tf, tds.config.tstep = job.t_end, self.step
             tds.config.no_tqdm, tds.config.save_every = 1, 0

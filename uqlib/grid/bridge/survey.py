@@ -112,6 +112,13 @@ class Survey:
         }
 
     def _check_links(self, model: Any) -> None:
+        if "dev" in model.idx_params and model.group == "TimedEvent":
+            for idx, kind, device in zip(model.idx.v, model.model.v, model.dev.v, strict=True):
+                devices = getattr(getattr(self.system, str(kind), None), "uid", [])
+                if device not in devices:
+                    raise ValueError(
+                        f"{model.class_name} {idx}: {unknown(f'{kind} with idx', device, devices)}"
+                    )
         for key, link in model.idx_params.items():
             target = getattr(self.system, link.model or "", None)
             if target is None or not (link.get_property("mandatory") or link.model in ("Bus", "ACNode")):

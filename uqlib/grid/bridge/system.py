@@ -97,6 +97,16 @@ def set_parameters(system: andes.System, parameters: Iterable[Address], values: 
         system.models[model].set(name, idx, value)
 
 
+def solve_power_flow(system: andes.System) -> bool:
+    """ANDES's power flow. As it ignores reactive limits if it converges at once, it is asked twice."""
+    flow = system.PFlow
+    if flow.run() and system.PV.config.pv2pq:
+        flow.converged = False
+        flow.nr_solve()
+        flow.x_sol, flow.y_sol = system.dae.x.copy(), system.dae.y.copy()
+    return flow.converged
+
+
 def synchronous_machines(system: andes.System) -> list[tuple[str, Idx]]:
     """The machines that must stay in step as the switches now stand: in service, in the largest island."""
     system.conn.check_connectivity(info=False)
