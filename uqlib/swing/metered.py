@@ -1,0 +1,175 @@
+"""Inertia from a machine's own meters, as from a PMU, with no model of the network.
+
+Mechanical power is never quite known. It is given ever more freedom (an offset, a governor's lagging
+response to speed, then a spline), and the record decides how much it needs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from scipy.interpolate import BSpline
+from scipy.signal import lfilter
+from scipy.special import chdtri
+
+from uqlib.swing.equations import Network
+from uqlib.swing.guess import Sketch, strongest_tone
+from uqlib.swing.metered_pinn import MeteredPinn
+from uqlib.swing.metered_shooting import MeteredShooting
+from uqlib.swing.meters import Level, Meters
+from uqlib.swing.record import Record
+from uqlib.swing.result import (
+    MODEL_ERROR,
+    TOLERATED_MISFIT,
+    UNDETERMINED,
+    Estimate,
+    SwingFit,
+    estimate,
+    inertia_estimate,
+    notes_on,
+)
+
+ADVICE = (
+    "Check the units (radians, radians per second), that the angle is the rotor's, and that clocks agree."
+)
+GOVERNOR_LAGS = ((8, 40), (2,))  # time constants in radians of the swing: slow ones first, then a fast one
+HIDDEN_LAG = 0.5  # radians of the swing
+HIDDEN_GOVERNOR = 0.02  # the share of the inertia that a fast governor typically mimics
+
+
+def identify(record: Record, damping: np.ndarray, power_known: bool, method: str, seed: int) -> SwingFit:
+    """Fit each machine alone. The record's power is mechanical less electrical."""
+    generator, fits = np.random.default_rng(seed), []
+    value, std = np.full(record.power.shape, np.nan), np.full(record.power.shape, np.inf)
+    for machine in range(record.machines):
+        meters = Meters(record, machine, damping_free=bool(np.isnan(damping[machine])))
+        solver = (MeteredPinn if method == "pinn" else MeteredShooting)(meters, generator)
+        fits.append(_fit(solver, _start(meters.record, damping[machine]), power_known))
+        value[meters.record.row, machine] = fits[-1].angle.value[:, 0]
+        std[meters.record.row, machine] = fits[-1].angle.std[:, 0]
+
+    def joined(name: str) -> Estimate:
+        parts = [getattr(fit, name) for fit in fits]
+        values, stds = zip(*((part.value, part.std) for part in parts), strict=True)
+        return replace(parts[0], value=np.concatenate(values, -1), std=np.concatenate(stds, -1))
+
+    misfit, inertia, dampings = max(fit.misfit for fit in fits), joined("inertia"), joined("damping")
+    notes = notes_on(misfit, ADVICE, inertia=inertia, damping=dampings)
+    noise = np.hstack([fit.noise for fit in fits])
+    return SwingFit(inertia, dampings, joined("initial"), Estimate(value, std), noise, misfit, notes)
+
+
+def _start(record: Record, damping: float) -> np.ndarray:
+    sketch = Sketch(record, Network.of(0.0, 1), pooled=False)
+    force = sketch.power[:, 0]
+    inertia, damping = sketch.regress(0, force - np.median(force), damping)
+    if np.isnan(inertia):
+        inertia = (force.std() + 1e-12) / (sketch.angle.std() + 1e-12) * (np.ptp(record.time) / 10) ** 2
+    return np.array([inertia, np.nan_to_num(damping)])
+
+
+def _fit(solver: MeteredPinn | MeteredShooting, start: np.ndarray, power_known: bool) -> SwingFit:
+    meters = solver.meters
+    offsets = _splines(meters, 0)
+    levels = [solver.level(offsets, start)]
+    speed = levels[0].states[:, 1]
+    rate = _rate(meters)
+    for drift in _drifts(meters, speed, rate):
+        if drift.shape[1] > solver.most_columns:
+            break
+        sound = [level for level in levels if level.relative_error < UNDETERMINED]
+        if len(levels) > 3 and not any(level.relative_error < UNDETERMINED / 2 for level in levels[-2:]):
+            break
+        levels.append(solver.level(drift, sound[-1].parameters if sound else start))
+    if power_known:
+        levels.insert(0, solver.level(offsets[:, :0], levels[0].parameters))
+    level, floor = _choose(levels, int(power_known))
+
+    (inertia, damping), misfit, freedom = level.parameters, level.misfit, len(speed) / 4
+    relative_error = max(level.relative_error, floor)
+    if floor:  # damping that comes from a governor comes late, and a short delay is the image of less inertia
+        relative_error = np.hypot(relative_error, abs(damping) * HIDDEN_LAG / rate / inertia)
+    if (
+        misfit > TOLERATED_MISFIT
+    ):  # the drift may be standing in for something else, so hedge between the levels
+        relative_error = max(relative_error, np.ptp([other.parameters[0] for other in levels]) / inertia / 2)
+    limit = UNDETERMINED * max(abs(damping), 2 * inertia * rate * (relative_error < UNDETERMINED))
+    errors = level.state_errors()
+    errors[:, 0] = errors[:, 0] if meters.rows[0].any() else np.inf
+    motion = estimate(level.states[..., None], errors[..., None], 1e300, misfit, 40)
+    return SwingFit(
+        inertia_estimate([inertia], [relative_error], misfit, freedom),
+        estimate([damping], level.std[1:], limit, misfit, freedom),
+        motion[0],
+        motion[:, 0],
+        np.where(np.isfinite(meters.noise), meters.noise, np.nan)[:2, None],
+        misfit,
+        (),
+    )
+
+
+def _choose(levels: list[Level], constant: int) -> tuple[Level, float]:
+    """The level to report, and a floor under its relative error. `levels[constant]` has only offsets.
+
+    A drift too faint to prove can still bias the inertia. So go one step past the first level that no freer
+    one beats. If that step costs most of the precision, stay, but allow for a fast governor that may hide there.
+    """
+    levels = levels[: constant + 1] + [
+        level for level in levels[constant + 1 :] if level.relative_error < UNDETERMINED
+    ]
+    for index, level in enumerate(levels[:-1]):
+        freer = levels[index + 1 :]
+        limits = 1.2 * chdtri([max(other.columns - level.columns, 1) for other in freer], 0.05 / len(freer))
+        if np.all([level.loss - other.loss for other in freer] < limits):
+            if freer[0].relative_error < 2.5 * level.relative_error:
+                return freer[0], MODEL_ERROR * (index > constant)
+            return level, min(freer[0].relative_error, HIDDEN_GOVERNOR) * (index > constant)
+    # No level is exact, as when the record has next to no noise.
+    governed = levels[constant + len(GOVERNOR_LAGS) :] or levels[-1:]
+    return min(governed, key=lambda level: level.relative_error), MODEL_ERROR
+
+
+def _rate(meters: Meters) -> float:
+    """The swing's angular frequency: the strongest tone in the power, and at least that of two cycles a record."""
+    record = meters.record
+    time = max(meters.by_trajectory(record.time), key=len)
+    power = max(meters.by_trajectory(record.power[:, 0]), key=len)
+    # Without its running mean, lest a slow drift outweigh the swing.
+    wiggle = power - _lagged(time, power, np.ptp(time) / 30) - power[0]
+    return max(strongest_tone(time, wiggle)[0], 12 / np.ptp(time))
+
+
+def _splines(meters: Meters, intervals: int) -> sparse.csr_array:
+    """A constant (0 intervals), a line (1) or a quadratic spline on each trajectory, across its switchings."""
+    degree, parts = min(intervals, 2), []
+    for time in meters.by_trajectory(meters.record.time):
+        knots = np.pad(np.linspace(time[0], time[-1], max(intervals, 1) + 1), degree, "edge")
+        parts.append(BSpline.design_matrix(time, knots, degree))
+    basis = sparse.block_diag(parts, format="csr")
+    return basis[:, basis.sum(axis=0) > 1e-3]
+
+
+def _drifts(meters: Meters, speed: np.ndarray, rate: float) -> Iterator[sparse.csr_array]:
+    """Ever freer bases for the unknown part of the mechanical power."""
+    times, speeds = meters.by_trajectory(meters.record.time), meters.by_trajectory(speed)
+    governor = []
+    for lags in GOVERNOR_LAGS:
+        for lag in np.divide(lags, rate):
+            governor.append(np.concatenate([_lagged(*part, lag) for part in zip(times, speeds, strict=True)]))
+        yield sparse.hstack([_splines(meters, 0), sparse.csr_array(np.transpose(governor))], format="csr")
+    for intervals in 2 ** np.arange(np.log2(max(map(len, times)) / 20)).astype(int)[:9]:
+        yield sparse.hstack(
+            [_splines(meters, intervals), sparse.csr_array(np.transpose(governor))], format="csr"
+        )
+
+
+def _lagged(time: np.ndarray, signal: np.ndarray, lag: float) -> np.ndarray:
+    """A signal's change, through a first-order lag."""
+    even, step = np.linspace(time[0], time[-1], 4 * len(time), retstep=True)
+    gain = step / (2 * lag + step)
+    return np.interp(
+        time, even, lfilter([gain, gain], [1, 2 * gain - 1], np.interp(even, time, signal - signal[0]))
+    )

@@ -1,0 +1,116 @@
+"""Find the best fit, not merely a near one. A swing has a false optimum for every cycle that a fit can slip."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import chdtri
+
+from uqlib.swing.diagnose import FALSE_ALARM, residual_structure, swing_evidence
+from uqlib.swing.equations import LOG_INERTIA, block
+from uqlib.swing.guess import Sketch, first_guess, start_from, tonal_inertia
+from uqlib.swing.problem import Linearised, Problem, Solution, deviance
+
+Solver = Callable[[Problem, np.ndarray, Sketch], Solution]
+
+
+def convincing(solution: Solution) -> bool:
+    """Whether so many labels are explained so well that no other optimum could compete."""
+    problem = solution.problem
+    if not solution.converged or problem.record.seen.sum() < 6 * problem.unknowns + 20:
+        return False
+    clear = solution.unexplained < 0.6 or (len(solution.table) == 1 and swing_evidence(solution) > 4)
+    return clear and residual_structure(solution)[1] < 0.03
+
+
+def search(problem: Problem, solve: Solver, thorough: bool = True) -> list[Solution]:
+    """Local optima, the best first: from the first guess and, unless that convinces, from a ladder of others."""
+    sketch = Sketch(problem.record, problem.network, pooled=not problem.own.any())
+    guess = first_guess(problem, sketch)
+    found: list[Solution] = []
+    with suppress(np.linalg.LinAlgError):
+        found.append(solve(problem, guess, sketch))
+    for rung, table in enumerate(_ladder(problem, sketch, guess) if thorough else ()):
+        # A fit that follows most of many labels has the right period, so far rungs cannot do better.
+        follows = (
+            found and found[0].unexplained < 0.3 and problem.record.seen.sum() > 10 * problem.unknowns + 30
+        )
+        if found and (convincing(found[0]) or (follows and rung > 4)):
+            break
+        with suppress(np.linalg.LinAlgError):  # a start so wild that the equations are singular is no optimum
+            found.extend(_creep(problem, solve, table, found[:1], 30 if rung == 1 else 8))
+        found.sort(key=lambda solution: solution.deviance - 0.1 * solution.converged)
+    return found
+
+
+def together_or_apart(together: Problem, apart: Problem, solve: Solver) -> list[Solution]:
+    """One unknown initial state for all trajectories, unless one for each fits significantly better."""
+    count = together.record.seen.sum()
+    threshold = chdtri(apart.unknowns - together.unknowns, FALSE_ALARM) / (1 - apart.unknowns / count)
+    for thorough in (False, True):
+        joint = search(together, solve, thorough)
+        if joint and convincing(best := joint[0]):
+            freed = replace(together, shared=apart.shared, own=apart.own)
+            left = Linearised(freed, best.predicted, best.sensitivity(), best.noise).residual
+            if np.mean(left**2) > np.exp(-threshold / count):
+                return joint
+        separate = search(apart, solve, thorough)
+        if separate and convincing(separate[0]):
+            typical = np.tile(np.median(separate[0].table, axis=0), (len(apart.given), 1))
+            with suppress(np.linalg.LinAlgError):
+                joint = [solve(together, typical, Sketch(together.record, together.network, pooled=True))]
+            break
+    return (
+        joint
+        if joint and (not separate or joint[0].deviance - separate[0].deviance < threshold)
+        else separate
+    )
+
+
+def _ladder(problem: Problem, sketch: Sketch, guess: np.ndarray) -> Iterator[np.ndarray]:
+    """The guess, the strongest tone, then periods from the record's length to a few time steps."""
+    yield guess
+    span, stiffness = problem.record.time.max(), problem.network.stiffness
+    if not stiffness.all():
+        return
+    inertia, tones = tonal_inertia(problem, sketch)
+    yield start_from(problem, sketch, inertia, 0.1 * inertia * tones)
+    rates = 1.6 ** np.arange(np.log(2 / span) / np.log(1.6), np.log(problem.fastest / 5) / np.log(1.6))
+    guessed = np.exp(block(guess[0], LOG_INERTIA))
+    own_rate = np.sqrt(np.max(stiffness / guessed))
+    for rate in rates[np.argsort(np.abs(np.log(rates / own_rate)))][:14]:
+        inertia = np.minimum(guessed * (own_rate / rate) ** 2, 10 * stiffness / rate**2)
+        yield start_from(problem, sketch, inertia, 0.1 * inertia * rate)
+
+
+def _creep(
+    problem: Problem, solve: Solver, table: np.ndarray, best: list[Solution], radians: float
+) -> list[Solution]:
+    """Fit the first `radians` of swing, then ever more. Give up on trailing the best fit, or on meeting it."""
+    record, table = problem.record, table.copy()
+    labelled = record.seen.any(axis=(1, 2))
+    times = np.sort(record.time[labelled])
+    enough = times[min(2 * problem.unknowns + 6, len(times) - 1)]
+    horizon = max(radians / problem.network.rate(table), enough, 1e-4 * times[-1])
+    while True:
+        whole = horizon > times[-1] / 1.5
+        begun = np.unique(record.trajectory[whole | (labelled & (record.time <= horizon))])
+        early = (whole | (record.time <= horizon)) & np.isin(record.trajectory, begun)
+        part = replace(problem, record=record.take(early), given=problem.given[begun])
+        solution = solve(part, table[begun], Sketch(part.record, part.network, pooled=not part.own.any()))
+        if whole:
+            return [solution]
+        table[begun] = solution.table
+        table[:, problem.shared] = solution.table[0, problem.shared]
+        rate = problem.network.rate(table)
+        if rate > problem.fastest / 2:
+            return []
+        for leader in best:
+            lag = solution.deviance - deviance(part.record, leader.predicted[early])
+            near = np.abs(block(table - leader.table, LOG_INERTIA)).max() < 1 / (horizon * rate)
+            if lag > 5 or (near and lag > -2 * problem.unknowns - 5 and leader.unexplained < 0.6):
+                return []
+        horizon *= 2.5

@@ -1,0 +1,88 @@
+"""Swing systems with known parameters: to simulate, to draw noisy records from, and to bound estimates on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.integrate import solve_ivp
+
+from uqlib.swing.equations import Network
+
+
+@dataclass(frozen=True)
+class SwingSystem:
+    """Machines that all start from one state, with one trajectory for each row of `power`."""
+
+    inertia: np.ndarray  # (M,)
+    damping: np.ndarray  # (M,)
+    coupling: Any  # as for `identify_swing`
+    initial: np.ndarray  # (2, M): angle and speed at time 0
+    power: np.ndarray  # (trajectories, M): mechanical power less local load
+    time: np.ndarray  # (T,), increasing
+
+    def simulate(self, inertia: ArrayLike | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Angle and speed, each (trajectories, T, M), from SciPy's integrator, which no estimator here uses."""
+        network = Network.of(self.coupling, len(self.inertia))
+        inertia = self.inertia if inertia is None else inertia
+
+        def slope(_: float, state: np.ndarray) -> np.ndarray:
+            angle, speed = state.reshape(2, *self.power.shape)
+            return np.append(speed, (self.power - network.power(angle) - self.damping * speed) / inertia)
+
+        start = np.repeat(np.asarray(self.initial, float)[:, None], len(self.power), axis=1).ravel()
+        states = solve_ivp(slope, (0, self.time[-1]), start, "DOP853", self.time, rtol=1e-11, atol=1e-13).y
+        angle, speed = states.reshape(2, *self.power.shape, -1).swapaxes(2, 3)
+        return angle, speed
+
+    def grid(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Time (N,), power (N, M) and the exact angle (N, M) at every step of every trajectory."""
+        time, power = np.tile(self.time, len(self.power)), np.repeat(self.power, len(self.time), axis=0)
+        return time, power, self.simulate()[0].reshape(power.shape)
+
+    def cramer_rao(self, labels: int, noise: float) -> np.ndarray:
+        """The least relative standard error (M,) of unbiased inertias from `labels` random rows of the grid.
+
+        The other parameters are known, and `noise` is a share of each angle's root mean square.
+        """
+        nudges = 1e-5 * np.diag(self.inertia)
+        slopes = [
+            (self.simulate(self.inertia + nudge)[0] - self.simulate(self.inertia - nudge)[0]) / 2e-5
+            for nudge in nudges
+        ]
+        scaled = np.reshape(slopes / (noise * root_mean_square(self.grid()[2])), (len(nudges), -1))
+        return np.sqrt(
+            np.diag(np.linalg.inv(scaled @ scaled.T * labels / (len(self.power) * len(self.time))))
+        )
+
+
+def root_mean_square(angle: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.mean(angle**2, axis=0))
+
+
+def noisy_record(
+    grid: tuple[np.ndarray, np.ndarray, np.ndarray], labels: int, noise: float, seed: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Time, angle and power at random rows of a grid, with Gaussian noise as a share of the angle's size."""
+    time, power, angle = grid
+    generator = np.random.default_rng(seed)
+    rows = generator.choice(len(time), labels, replace=False)
+    errors = noise * root_mean_square(angle) * generator.standard_normal(angle[rows].shape)
+    return time[rows], angle[rows] + errors, power[rows]
+
+
+def one_bus() -> SwingSystem:
+    """The machine on an infinite bus of arXiv 2311.12947, with 100 mechanical powers."""
+    power = np.linspace(0.08, 0.18, 100)[:, None]
+    return SwingSystem(
+        np.array([0.4]), np.array([0.15]), 0.2, np.full((2, 1), 0.1), power, np.linspace(0, 20, 201)
+    )
+
+
+def two_bus() -> SwingSystem:
+    """Its two machines, with 100 loads at bus 2. The paper gives only the inertias, the line and the loads."""
+    power = np.column_stack([np.full(100, 0.10), 0.91 - np.linspace(0.51, 1.51, 100)])
+    inertia, initial = np.array([0.4, 50 / (120 * np.pi)]), np.array([[np.pi / 6, 0.0], [0.0, 0.0]])
+    return SwingSystem(inertia, np.full(2, 0.15), 0.2, initial, power, np.linspace(0, 1, 201))
