@@ -1,6 +1,7 @@
 """read_table beside pandas, on files as operators publish them."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -42,10 +43,9 @@ def csv_peers(path: Path, separator: str, **told) -> dict:
     }
 
 
-bench = Benchmark("tables", "Reading tables", METHOD)
-with tempfile.TemporaryDirectory() as folder:
+def main(folder: str) -> None:
     text, book = Path(folder) / "sites.csv", Path(folder) / "sites.xlsx"
-    for rows in (8_760, 350_400):
+    for rows in (8_760, 87_600):
         table = site_table(rows)
         table.to_csv(text, index=False)
         compare("Plain CSV", text, table, csv_peers(text, ","))
@@ -59,5 +59,13 @@ with tempfile.TemporaryDirectory() as folder:
     for rows in (876, 8_760):
         table = site_table(rows)
         table.to_excel(book, index=False)
-        compare("xlsx", book, table, {"pandas.read_excel": lambda: pd.read_excel(book)})
-bench.save()
+        engines = {"pandas, default engine": "openpyxl", "pandas, calamine engine": "calamine"}
+        peers = {peer: partial(pd.read_excel, book, engine=engine) for peer, engine in engines.items()}
+        compare("xlsx", book, table, peers)
+
+
+if __name__ == "__main__":
+    bench = Benchmark("tables", "Reading tables", METHOD)
+    with tempfile.TemporaryDirectory() as scratch:
+        main(scratch)
+    bench.save()

@@ -100,6 +100,7 @@ def test_the_hour_repeated_by_a_clock_change_is_kept(read):
         ("t,101,102\n0,1,2\n1,3,4\n", {"t": [0, 1], "101": [1, 3], "102": [2, 4]}),
         ("a;b\n0.5;1,5\n1.250;2,250\n", {"a": [0.5, 1.25], "b": [1.5, 2.25]}),
         ("day;b\n1.2.3.4;1.002,5\n", {"day": ["1.2.3.4"], "b": [1002.5]}),
+        ("Exported,2024-03-01\nsite,mw\nA,1\nB,2\n", {"site": ["A", "B"], "mw": [1, 2]}),
         ("site,mw\nMax Hill,1\nMin Bay,2\n", {"site": ["Max Hill", "Min Bay"], "mw": [1, 2]}),
     ],
 )
@@ -121,6 +122,7 @@ def test_columns_are_found_whatever_their_case_and_the_rest_are_not_judged(read)
         ("a\tb\n1\t1,234\n2\t2,500\n", "line 2 holds '1,234'.*decimal=", {"decimal": ","}, 2.5),
         ('a,b\n1,"1,234"\n2,"2,500"\n', "decimal=", {"decimal": "."}, 2500),
         ("1,5\n2,25\n", "one number or two", {"decimal": ","}, 2.25),
+        ("101,102,103\n0.5,1.5,2.5\n", "names or data.*header=", {"header": 1}, 2.5),
         ("1,5\n2,25\n", "separator=", {"separator": ","}, 25),
         ("a,b\n1,01/02/2024\n2,01/03/2024\n", "dayfirst=", {"dayfirst": True}, pd.Timestamp("2024-03-01")),
         ("a,b\n1,down\n2,3\n3,4\n", "column 'b', line 2 holds 'down'.*missing=", {"missing": ["down"]}, 4),
@@ -138,6 +140,8 @@ def test_an_ambiguous_file_names_the_keyword_that_settles_it(read, content, mess
     [
         ("", "empty"),
         ("a,b\n", "no rows"),
+        ("site,mw\nA,1\nB,down\nC,3\nD,4\n", "line 3 holds 'down'"),
+        ("a,b\n1,2\n\noff,off\n3,4\n5,6\n7,8\n", "line 4 holds 'off'"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3 has more values"),
         ("a,b\n" + "1,2\n" * 300 + "3,4,5\n", "line 302 has more values"),
         ("title\n\na,b\n" + "1,2\n" * 300 + "3,4,5,6\n", "line 304"),

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate, islice
 
@@ -69,6 +70,17 @@ def find_separator(text: str) -> str:
     return " " if readable(" ") > 0.5 and not all(map(is_value, lines[1:])) else NO_SEPARATOR
 
 
+def _refuse_numbers_as_names(rows: Rows) -> None:
+    """Distinct whole numbers above columns of decimals may be bus numbers, or pandas's 0, 1, 2."""
+    columns = [cells for cells in zip(*rows, strict=True) if cells[0]]
+    distinct = len({cells[0] for cells in columns}) == len(columns) > 2
+    if distinct and all(top.isdigit() and rest and not rest[0].isdigit() for top, *rest in columns):
+        raise ValueError(
+            f"its first row, which starts {columns[0][0]}, {columns[1][0]}, may hold names or data. "
+            "Pass header= with its line, or header=False"
+        )
+
+
 def find_layout(rows: Rows, header: int | bool | None, missing: frozenset[str]) -> Layout:
     """The header is the row with the most labels above the first full row of values."""
     width = max(map(len, rows))
@@ -100,13 +112,15 @@ def find_layout(rows: Rows, header: int | bool | None, missing: frozenset[str]) 
     elif first is None:
         top = max(range(len(rows)), key=lambda i: len(labels[i]))
     else:
-        # A line such as "Exported; 2024-03-01" can pass for data, but no row of labels follows real data.
-        titled = (
-            i for i in range(first, min(first + 10, body[-1])) if len(labels[i] & numeric) == len(numeric)
-        )
-        first = next(titled, first - 1) + 1 if len(numeric) > 1 or usual > 1 else first
-        above = [i for i in range(first) if labels[i] & numeric and 2 * len(filled[i]) >= usual]
+        headings = [i for i in range(len(rows)) if labels[i] & numeric and 2 * len(filled[i]) >= usual]
+        # A line such as "Exported; 2024-03-01" can pass for data. It is none if a full row of labels
+        # follows it, unless it stands in an unbroken table under a header of its own.
+        later = next((i for i in headings if first < i < min(first + 10, body[-1]) and not values[i]), None)
+        if later and numeric <= labels[later] and all(labels[i] or len(filled[i]) < 2 for i in range(later)):
+            first = later + 1 if later == headings[0] or not all(filled[first:later]) else first
+        above = [i for i in headings if i < first]
         if not above:
+            _refuse_numbers_as_names(rows[first:])
             return Layout([], [], next((i for i in range(first) if values[i] and not labels[i]), first))
         top = max(above, key=lambda i: (not is_units(i), len(filled[i]) >= usual - 1, len(labels[i]), i))
         top = next((i for i in above if rows[i] == rows[top]), top)  # files joined end to end repeat it
@@ -115,7 +129,7 @@ def find_layout(rows: Rows, header: int | bool | None, missing: frozenset[str]) 
     names[0] = names[0].lstrip("# ")
     named = [name for name in names if name]
     if len(set(named)) < len(named) and top and len(labels[top - 1]) > 1:  # devices above their variables
-        groups = accumulate(rows[top - 1], lambda last, cell: cell or last)
+        groups: Iterable[str] = accumulate(rows[top - 1], lambda last, cell: cell or last)
         names = [tidy(f"{group} {name}") if name else "" for group, name in zip(groups, names, strict=True)]
     if top + 1 < len(rows) and is_units(top + 1):
         return Layout(names, [cell.strip("[]()") for cell in rows[top + 1]], top + 2)

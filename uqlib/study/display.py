@@ -8,6 +8,8 @@ from IPython.display import HTML, display
 
 from uqlib.study.findings import Findings
 
+SHARES = ["share of operating points", "held-out error", "mean's surrogate error", "mean's data error"]
+
 
 def percent(share: float) -> str:
     return "not defined" if pd.isna(share) else f"{100 * share:.3g}%" if share > 5e-6 else "0%"
@@ -24,12 +26,14 @@ def show(table: pd.DataFrame, if_empty: str = "") -> None:
         headings[f"{name} low"] = "95% interval" if name in table else f"{name} error alone"
         if name in table:
             table[name] = table[name].map(percent)
+    for name in table.columns.intersection(SHARES):
+        table[name] = table[name].map(percent)
     words = {True: "yes", False: "no"}
     table = table.apply(lambda column: column.map(words) if column.dtype == bool else column).rename(
         columns=headings
     )
     with pd.option_context("display.max_colwidth", None):
-        return display(HTML(table.to_html(index=False, border=0, na_rep="", float_format="{:.4g}".format)))
+        return display(HTML(table.to_html(index=False, border=0, na_rep="", float_format="{:.5g}".format)))
 
 
 def show_headline(findings: Findings) -> None:

@@ -116,7 +116,8 @@ def _read_run(study: Study, file: Path, time: np.ndarray) -> tuple[np.ndarray, s
     series = {}
     for name, channel in channels.items():
         stated, unit = table.attrs["units"].get(channel.column), study.output_units.get(name, "s")
-        if stated and unit and name not in study.spec.channels and _spelling(stated) != _spelling(unit):
+        converted = (channel.scale, channel.offset) != (1, 0)
+        if stated and unit and not converted and _spelling(stated) != _spelling(unit):
             raise ValueError(
                 f"{file.name} gives {name} in {stated}, not {unit}. Convert it under [channels]."
             )
@@ -131,10 +132,12 @@ def _read_run(study: Study, file: Path, time: np.ndarray) -> tuple[np.ndarray, s
             series[name] = angle - 360 * np.round(angle[0] / 360)
             if (np.abs(series[name][clock <= time[-1]]) >= 180).any():
                 return np.full((len(series), len(time)), np.nan), LOST
-    if clock[0] > time[1] or clock[-1] < time[-2] or not np.isfinite(list(series.values())).all():
+    if gappy := [name for name, values in series.items() if not np.isfinite(values).all()]:
+        raise ValueError(f"{file.name} lacks values of {gappy[0]}. {_IF_FAILED}")
+    if clock[0] > time[1] or clock[-1] < time[-2]:
         raise ValueError(
-            f"{file.name} must give every output at every time from 0 to {time[-1]:g} s, but has gaps or "
-            f"runs only from {clock[0]:g} to {clock[-1]:g} s. {_IF_FAILED}"
+            f"{file.name} runs only from {clock[0]:g} to {clock[-1]:g} s, and the study from 0 to "
+            f"{time[-1]:g} s. {_IF_FAILED}"
         )
     return np.array([np.interp(time, clock, values) for values in series.values()]), OK
 

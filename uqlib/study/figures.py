@@ -5,6 +5,7 @@ import textwrap
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
@@ -38,15 +39,16 @@ def _bars(axes: Axes, table: pd.DataFrame, label: str, value: str) -> None:
     axes.grid(False, axis="y")
 
 
-def _show(axes: Axes, title: str = "", *others: Axes) -> None:
+def _show(title: str = "") -> None:
     """Finish a figure with one legend for its panels."""
-    legend = {}
-    for panel in (axes, *others):
+    figure = plt.gcf()
+    legend: dict[str, Artist] = {}
+    for panel in figure.axes:
         handles, labels = panel.get_legend_handles_labels()
-        legend |= dict(zip(labels, handles, strict=True))
-    axes.figure.legend(legend.values(), legend, loc="outside lower center", ncols=len(legend))
+        legend.update(zip(labels, handles, strict=True))
+    figure.legend(legend.values(), legend, loc="outside lower center", ncols=len(legend))
     if title:
-        axes.figure.suptitle(_plain(title, 90), fontweight="bold")
+        figure.suptitle(_plain(title, 90), fontweight="bold")
     plt.show()
 
 
@@ -55,7 +57,7 @@ def plot_ranking(findings: Findings) -> None:
     (axes,) = _panels(1, 1, 0.8 + 0.4 * len(ranking))
     _bars(axes, ranking, "contingency", "risk")
     axes.set(xlabel="operating points that cross a limit or fail", xlim=(0, None))
-    _show(axes)
+    _show()
 
 
 def plot_data(findings: Findings) -> None:
@@ -80,7 +82,7 @@ def plot_data(findings: Findings) -> None:
                 axes.scatter(failed[x], failed[y], s=14, color="black", marker="x", label="failed run")
         axes.set_visible(i >= j)
         axes.set(xlabel=_plain(x, 20) * (i == len(names) - 1), ylabel=_plain(y, 20) * (j == 0 < i))
-    _show(grid[0, 0], "", grid[-1, 0])
+    _show()
 
 
 def plot_fans(findings: Findings) -> None:
@@ -101,7 +103,7 @@ def plot_fans(findings: Findings) -> None:
             unit = table["unit"].iloc[0]
             axes.set(xlabel="time [s]", ylabel=_plain(f"{output} [{unit}]" if unit else output, 24))
             axes.ticklabel_format(useOffset=False)
-        _show(panels[0], _title(contingency, table), *panels)
+        _show(_title(contingency, table))
 
 
 def plot_attribution(findings: Findings) -> None:
@@ -112,7 +114,7 @@ def plot_attribution(findings: Findings) -> None:
         for axes, (output, table) in zip(panels, outputs, strict=True):
             _bars(axes, table.nlargest(count, "share").sort_index(), "input", "share")
             axes.set(xlabel=_plain(f"share of the variance of {output}", 45), xlim=(0, 1))
-        _show(panels[0], _title(contingency, table))
+        _show(_title(contingency, table))
 
 
 def _riskiest(findings: Findings, name: str, value: str) -> list[tuple[str, list[tuple[str, pd.DataFrame]]]]:

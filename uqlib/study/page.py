@@ -25,6 +25,7 @@ class _ThisPython(AsyncKernelManager):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+        self.transport_encryption = "auto"  # or else the kernel warns the user of plain text on loopback
 
 
 def write_report(findings: Findings) -> None:

@@ -50,7 +50,7 @@ def run_study(
         if executor is None and run.scheduler and models:
             executor = stack.enter_context(_connect(run.scheduler))
         store = run.store and study.beside(STORE if run.store is True else run.store)
-        options = {"engine": run.engine, "cache": store, "progress": progress}
+        options: dict[str, Any] = {"engine": run.engine, "cache": store, "progress": progress}
         options |= {"workers": run.workers} if executor is None else {"executor": executor}
         for number, contingency in enumerate(study.spec.contingencies, 1):
             name = contingency.name

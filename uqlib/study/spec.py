@@ -237,7 +237,7 @@ def _build(kind: Any, value: Any, place: str) -> Any:
         _require(tag is not None, f"{place} needs a type: {', '.join(map(repr, known))}.")
         if str(tag) not in known:
             raise unknown(f"type for {place} named", tag, known)
-        return _table(known[tag], {key: item for key, item in value.items() if key != "type"}, place)
+        return _table(known[str(tag)], {key: item for key, item in value.items() if key != "type"}, place)
     for option in _options(kind):
         shape, parts = get_origin(option), get_args(option)
         if is_dataclass(option) and isinstance(value, dict):

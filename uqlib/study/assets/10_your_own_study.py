@@ -13,6 +13,8 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 import uqlib as uq
 from uqlib.report import use_theme
 from uqlib.study import display, figures
@@ -107,7 +109,7 @@ figures.plot_attribution(findings)
 display.show(limits.filter(["contingency", "output", "direction", "limit", *sources]))
 
 # %% [markdown]
-# For whole trajectories, as fractions of each output's standard deviation: the surrogate's error on runs that it
+# For whole trajectories, as shares of each output's standard deviation: the surrogate's error on runs that it
 # was not fitted to, and half the width of the mean's 95% interval from each source.
 
 # %% tags=["nbval-ignore-output"]
@@ -154,6 +156,7 @@ if not (study_file or results):
     example = Study(study)
     for name, model in example.models().items():
         runs = model.simulate(example.data, progress=False)
+        runs["angle"] = np.degrees(runs["angle"])
         crossed = runs["status"] != "ok"
         for limit in example.limits:  # all of the example's limits are lower ones
             crossed |= runs[limit.output].sel(time=slice(*limit.window)).min("time") < limit.value
