@@ -52,5 +52,8 @@ def gb(sites: int, **overrides: Any) -> GridModel:
         "outputs": {"angle": RotorAngle(39, reference="coi")},
         "events": [BusFault(341, 1.0, 1.1, 0.005), LineTrip("Line_305", 1.1)],
         "balance": "all",
+        # With the case's 1.7 p.u., the internal voltage of these two idle machines nears or passes zero as
+        # they absorb reactive power, and their angle flips by half a turn before anything has happened.
+        "changes": {("GENCLS", "xd1", machine): 0.3 for machine in (365, 378)},
     }
     return GridModel("GBnetwork/GBnetwork.xlsx", **settings | overrides)
