@@ -39,7 +39,7 @@ def edited(tmp_path):
         ("budget = 60", "budget = true", "must be a whole number"),
         ("budget = 60", "budget = 1000000", "budget is from 5 to 100,000"),
         ("below = 59.3", "below = nan", "must be a number"),
-        ("below = 59.3", "below = 59.3", "not valid TOML.*line"),
+        ("below = 59.3", "below = 59,3", "not valid TOML.*line"),
         ("below = 59.3", "", "Give above, below or both"),
         ("below = 59.3", "below = 60.4\nabove = 59.6", "Every value would cross"),
         ("start = 2.0", "start = 20.0", "window of the limit on 'voltage'"),
@@ -102,6 +102,13 @@ def test_rows_left_out_are_counted_and_a_sentinel_is_not_taken_for_data(edited):
     study = Study(edited(("[data]", "[data]\nmissing = [-999]")))
     assert study.left_out == {"empty": 1, "no value for hydro": 4}
     assert len(study.data) == 2190 - 4
+
+
+def test_values_under_a_minimum_are_raised_and_counted(edited):
+    plain = Study(edited()).data
+    study = Study(edited(("generator = 3", "generator = 3\nminimum = 20")))
+    assert study.raised == {"hydro": (plain["hydro"] < 20).sum()}
+    assert study.data.equals(plain.assign(hydro=np.maximum(plain["hydro"], 20)))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

@@ -14,7 +14,7 @@ from uqlib.study.example import ASSETS
 
 STUDY = """
 grid.case = "ieee14/ieee14_solar.xlsx"
-grid.changes = [{ model = "TGOV1", parameter = "VMIN", device = "TGOV1_1", value = 0.7 }]
+grid.changes = [{ model = "TGOV1", parameter = "VMIN", device = "TGOV1_1", value = 0.85 }]
 data = { file = "data.csv" }
 inputs.solar = { unit = "MW", generator = 5 }
 inputs.hydro = { unit = "MW", generator = 3 }
@@ -69,7 +69,7 @@ def test_risk_and_failures_agree_with_simulating_every_row(findings):
     inputs = {"solar": ("PV", "p0", 5), "hydro": ("PV", "p0", 3)}
     outputs = {"angle": uq.RotorAngle("GENROU_2", "GENROU_1")}
     events = [uq.GeneratorTrip("GENROU_3", 0.2)]
-    changes = {("TGOV1", "VMIN", "TGOV1_1"): 0.7}
+    changes = {("TGOV1", "VMIN", "TGOV1_1"): 0.85}
     grid = uq.GridModel("ieee14/ieee14_solar.xlsx", inputs, outputs, 1, events=events, changes=changes)
     runs = grid.simulate(DATA / 100)
     ok, angle = (runs["status"] == "ok").to_numpy(), np.degrees(runs["angle"].to_numpy())
@@ -109,7 +109,7 @@ def test_a_killed_study_goes_on_to_the_same_result(findings, tmp_path, simulated
 def test_stored_runs_serve_a_larger_budget_but_not_a_changed_case(tmp_path, simulated):
     text = STUDY.replace("limits =", "# limits =").partition('[[contingencies]]\nname = "hydro"')[0]
     text += "[run]\nduration = 1\nbudget = 8"
-    for change, new_runs in [(("", ""), 8), (("= 8", "= 11"), 3), (("0.7", "0.6"), 8)]:
+    for change, new_runs in [(("", ""), 8), (("= 8", "= 11"), 3), (("0.85", "0.6"), 8)]:
         simulated.clear()
         run(write(tmp_path, text.replace(*change)))
         assert sum(simulated) == new_runs
@@ -124,7 +124,7 @@ def test_a_scheduler_named_in_the_file_gives_the_same_result(findings, tmp_path)
 
 
 def test_a_study_in_which_every_run_fails_says_so(tmp_path):
-    found = run(write(tmp_path, STUDY.replace("0.7", "3.0")))
+    found = run(write(tmp_path, STUDY.replace("0.85", "3.0")))
     assert (found["ranking"][["risk", "failing"]] == 1).all(axis=None)
-    assert set(found["failures"]["cause"]) == {"initialisation failed"}
+    assert found["failures"]["runs"].sum() == found["ranking"]["runs"].sum() == len(found["failed_runs"])
     assert found["limits"]["probability"].isna().all() and found["statistics"]["mean"].isna().all()

@@ -39,7 +39,10 @@ class Study:
         }
         self.hashes: dict[str, str] = {}
         self.note_file(self.path, self.path.name)
-        self.data, self.left_out = self._read_data()
+        data, self.left_out = self._read_data()
+        floors = {name: feed.minimum for name, feed in spec.inputs.items() if feed.minimum is not None}
+        self.raised = {name: int((data[name] < floor).sum()) for name, floor in floors.items()}
+        self.data = data.assign(**{name: data[name].clip(floor) for name, floor in floors.items()})
 
     def beside(self, name: str) -> Path:
         """Paths in a study file are relative to its folder."""

@@ -68,6 +68,7 @@ class Feed:
     kind: Literal["output", "error"] = "output"
     forecast: str | None = None
     scale: float | None = None
+    minimum: float | None = None
     shares: list[float] | None = None
     keep_power_factor: bool | None = None
 

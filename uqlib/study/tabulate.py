@@ -41,6 +41,8 @@ def tabulate(study: Study, outcomes: dict[str, Outcome]) -> dict[str, pd.DataFra
         for rank, (name, result) in enumerate(results.items(), 1)
     ]
     tables = {"ranking": pd.DataFrame(ranking)}
+    # Risk includes failure, so it may be as high as the failures that could hide between the runs.
+    tables["ranking"]["risk high"] = tables["ranking"][["risk high", "failing high"]].max(axis=1)
     for build in (_limits, _failures, _failed_runs, _statistics, _attribution, _accuracy):
         parts = {name: build(study, result) for name, result in results.items()}
         tables[build.__name__[1:]] = (
@@ -140,6 +142,7 @@ def _data_tables(study: Study, result: Result) -> dict[str, pd.DataFrame]:
     )
     counts = {"used": len(data), "independent rows that those are worth": round(result.effective_rows)}
     counts |= {f"left out: {cause}": count for cause, count in study.left_out.items()}
+    counts |= {f"raised to the minimum of {name}": count for name, count in study.raised.items()}
 
     fits = {"copula": study.input_model if study.spec.data.model == "copula" else study.fit("copula")}
     fits |= {study.spec.data.model: study.input_model} if study.input_model else {}
