@@ -162,8 +162,10 @@ class Marginal:
 
 def score_table(marginals: list[Marginal], x: np.ndarray) -> np.ndarray:
     """The three results of to_scores for every column, (3, n, M)."""
-    columns = [marginal.to_scores(column) for marginal, column in zip(marginals, x.T, strict=True)]
-    return np.array(columns).transpose(1, 2, 0)
+    table = np.empty((3, *x.shape))
+    for j, marginal in enumerate(marginals):
+        table[0, :, j], table[1, :, j], table[2, :, j] = marginal.to_scores(x[:, j])
+    return table
 
 
 def _levels(column: np.ndarray, resolution: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

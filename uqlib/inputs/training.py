@@ -13,9 +13,9 @@ CUTS = 2  # cuts before training ends
 SMALLEST_GAIN = 3e-4  # nats per row and input
 
 
-def _loss(network: Network, rows: Tensor) -> Tensor:
+def _losses(network: Network, rows: Tensor) -> Tensor:
     z, log_det = network(rows)
-    return (0.5 * z.square().sum() - log_det.sum()) / len(rows)
+    return 0.5 * z.square().sum(1) - log_det
 
 
 def train(
@@ -48,19 +48,19 @@ def train(
     momentum, square = torch.zeros_like(weights), torch.zeros_like(weights)
 
     @torch.no_grad()
-    def held_out_loss() -> float:
+    def held_out_losses() -> Tensor:
         vector_to_parameters(average, parameters)
-        loss = sum(float(_loss(network, part)) * len(part) for part in validation.split(1024))
+        losses = torch.cat([_losses(network, part) for part in validation.split(1024)])
         vector_to_parameters(weights, parameters)  # the parameters are now views of the flat vector
-        return loss / len(validation)
+        return losses
 
-    start, history, record, stalled, cuts = held_out_loss(), [(0, 0.0)], 0.0, 0, 0
+    start, history, record, stalled, cuts = held_out_losses(), [(0, 0.0)], 0.0, 0, 0
     order = np.empty(0, dtype=int)
     for step in range(1, steps + 1):
         if len(order) < batch:
             order = rng.permutation(len(rows))
         with torch.enable_grad():
-            loss, order = _loss(network, rows[order[:batch]]), order[batch:]
+            loss, order = _losses(network, rows[order[:batch]]).mean(), order[batch:]
             gradient = parameters_to_vector(torch.autograd.grad(loss, parameters))
         if (norm := float(gradient.norm())) < np.inf:
             gradient *= min(1.0, 5.0 / (norm + 1e-12))
@@ -70,11 +70,13 @@ def train(
         average.lerp_(weights, max(1 / interval, min(1, 6 / step)))
         if step % interval and step < steps:
             continue
-        gain = start - held_out_loss()
+        gains = start - held_out_losses()
+        gain, standard_error = float(gains.mean()), float(gains.std()) / len(gains) ** 0.5
         history.append((step, gain))
         stalled = 0 if gain > record + SMALLEST_GAIN * white.shape[1] else stalled + 1
-        if gain > record:
-            record, best = gain, average.clone()
+        if gain > max(record, standard_error):  # on a few rows, a smaller gain may be luck
+            best = average.clone()
+        record = max(record, gain)
         if stalled >= PATIENCE:
             rate, stalled, cuts = rate / 3, 0, cuts + 1
             if cuts >= CUTS:
