@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from scipy.optimize import nnls
 
 from uqlib.chaos.greedy import Factors, fit_sparse
-from uqlib.chaos.kernels import Candidate, Features, Kernel, Radial, gaussian, in_chunks, matern, nearest
+from uqlib.chaos.kernels import Candidate, Features, Kernel, Map, Radial, gaussian, in_chunks, matern, nearest
 from uqlib.chaos.spread import tamer, thin
 
 MAX_RUNS = 2000
 """A fit costs the number of runs cubed, so it takes no more than these."""
+MAX_LOGARITHMS = 8
+EXACT = 1e-9
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,10 @@ def _candidates(rows: np.ndarray, points: np.ndarray, scores: np.ndarray) -> Ite
     runs, inputs = points.shape
     tame, rows = tamer(rows), thin(rows, 4096)
     hinges = min(48, max(4, 400 // inputs))
-    yield "sparse polynomial", fit_sparse(Factors(rows, hinges), points, scores)
+    plain = fit_sparse(Factors(rows, hinges), points, scores)
+    yield "sparse polynomial", plain
+    if np.linalg.norm(plain.residuals) > 0.2 * np.linalg.norm(scores):
+        yield "sparse polynomial with steps", fit_sparse(Factors(rows, hinges, steps=True), points, scores)
 
     def trend() -> Features:
         return Features(lambda x: np.hstack([x, x * x / 4]), np.repeat([0, 1], inputs), 0.3 / inputs)
@@ -97,6 +103,29 @@ def _candidates(rows: np.ndarray, points: np.ndarray, scores: np.ndarray) -> Ite
             yield name, Kernel(ridge, Radial(gaussian, scales, 0.05), trend()).fit(points, scores)
 
 
+def _logarithmic(
+    rows: np.ndarray, points: np.ndarray, values: np.ndarray, as_scores: Map
+) -> Iterator[tuple[str, Candidate]]:
+    """The candidates fitted to the logarithm, for a few outputs of one sign and a wide range."""
+    signs = np.sign(values[0])
+    if values.shape[1] > MAX_LOGARITHMS or not (values * signs > 0).all():
+        return
+    logs = np.log(values * signs)
+    if np.ptp(logs, axis=0).max() < 1:
+        return
+    centre, scale = logs.mean(0), np.sqrt(logs.var(0).sum())
+    scaled = (logs - centre) / scale
+
+    def restore(guess: np.ndarray) -> np.ndarray:
+        return as_scores(signs * np.exp(np.minimum(centre + scale * guess, logs.max(0) + 1)))
+
+    def restored(fit: Candidate) -> Candidate:
+        return Candidate(lambda x: restore(fit.predict(x)), restore(scaled) - restore(scaled - fit.residuals))
+
+    for name, candidate in _candidates(rows, points, scaled):
+        yield f"{name}, of the logarithm", restored(candidate)
+
+
 def _straying(candidates: list[Candidate], rows: np.ndarray) -> np.ndarray:
     """How far each candidate is from their median over the rows, the outermost included.
 
@@ -124,7 +153,8 @@ def _blend(candidates: list[Candidate], rows: np.ndarray, points: np.ndarray) ->
     )
     weights = np.zeros(len(errors))
     weights[best] = nnls(system, np.r_[np.zeros(len(system) - 1), 1.0])[0]
-    weights[weights < 0.15 * weights.max()] = 0  # not worth its cost over every row
+    # A small share is not worth its cost over every row, least of all where that cost is high.
+    weights[weights < (0.15 if len(rows) * len(points) < 2e7 else 0.7) * weights.max()] = 0
     return weights / weights.sum()
 
 
@@ -140,10 +170,14 @@ def fit_surrogate(rows: np.ndarray, points: np.ndarray, values: np.ndarray) -> S
     scale = np.linalg.norm(singular) / np.sqrt(len(values))
     scores, modes = left[:, :rank] * singular[:rank] / scale, right[:rank] * scale
 
-    candidates = {}
-    for name, candidate in _candidates(rows, points, scores):
+    candidates: dict[str, Candidate] = {}
+    errors = [np.inf]
+    logarithmic = _logarithmic(rows, points, values, lambda y: (y - offset) @ modes.T / scale**2)
+    for name, candidate in chain(_candidates(rows, points, scores), logarithmic):
         candidates[name] = candidate
-        if np.linalg.norm(candidate.residuals) < 1e-9 * np.linalg.norm(scores):
+        errors.append(np.linalg.norm(candidate.residuals) / np.linalg.norm(scores))
+        # The sparse polynomial comes first, and shows whether the logarithm is the easier to fit.
+        if errors[-1] < EXACT or (name == "sparse polynomial, of the logarithm" and errors[-1] > errors[1]):
             break
     blend = _blend(list(candidates.values()), rows, points)
     weights = {name: float(weight) for name, weight in zip(candidates, blend, strict=True) if weight}

@@ -1,6 +1,6 @@
 """Sparse expansions that grow one term at a time, so that the degree adapts to the response.
 
-A term is a product of one factor for each input: a polynomial of any degree, or a hinge for kinks.
+A term is a product of one factor for each input: a polynomial of any degree, a hinge or a step.
 Only the neighbours of terms already chosen are tried, which keeps high degrees in many inputs cheap.
 """
 
@@ -20,10 +20,10 @@ MAX_TRIED = 4000
 
 
 class Factors:
-    """For each input: 1, polynomials orthonormal over `rows` up to `DEGREE`, then hinges at its quantiles."""
+    """For each input: 1, polynomials orthonormal over `rows`, hinges at its quantiles, then any `steps`."""
 
-    def __init__(self, rows: np.ndarray, knots: int) -> None:
-        self.inputs = rows.shape[1]
+    def __init__(self, rows: np.ndarray, knots: int, steps: bool = False) -> None:
+        self.inputs, self.count = rows.shape[1], DEGREE + knots * (1 + steps)
         self.knots = np.quantile(rows, (np.arange(knots) + 0.5) / knots, axis=0)
         self.shifts, self.norms = np.zeros((DEGREE, self.inputs)), np.ones((DEGREE + 1, self.inputs))
         previous, current = np.zeros_like(rows), np.ones_like(rows)
@@ -43,7 +43,9 @@ class Factors:
         for row, term in zip(table, terms, strict=True):
             for j, factor in term:
                 if factor > DEGREE:
-                    row *= np.maximum(columns[j] - self.knots[factor - DEGREE - 1, j], 0)
+                    is_step, knot = divmod(factor - DEGREE - 1, len(self.knots))
+                    beyond = columns[j] - self.knots[knot, j]
+                    row *= beyond > 0 if is_step else np.maximum(beyond, 0)
                     continue
                 known = polynomials[j]
                 for k in range(len(known) - 2, factor):
@@ -54,9 +56,7 @@ class Factors:
 
     def singles(self) -> list[Term]:
         """Every term in one input, input by input."""
-        return [
-            ((j, factor),) for j in range(self.inputs) for factor in range(1, DEGREE + len(self.knots) + 1)
-        ]
+        return [((j, factor),) for j in range(self.inputs) for factor in range(1, self.count + 1)]
 
 
 def _neighbours(term: Term, inputs: int) -> Iterator[Term]:

@@ -23,7 +23,8 @@ LEADING = 16
 
 def gaussian(squared: np.ndarray) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
     """The profile of an analytic response, and its slope in the squared distance."""
-    value = np.exp(-0.5 * np.minimum(squared, 120))
+    value = np.minimum(squared, 120)  # subnormal numbers are slow
+    np.exp(np.multiply(value, -0.5, out=value), out=value)
     return value, lambda: -0.5 * value
 
 
@@ -35,9 +36,8 @@ def matern(squared: np.ndarray) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
 
 
 def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    squared = (-2 * a) @ b.T
-    squared += (a * a).sum(1)[:, None]
-    squared += (b * b).sum(1)
+    left = np.column_stack([a, (a * a).sum(1), np.ones(len(a))])
+    squared = left @ np.column_stack([-2 * b, np.ones(len(b)), (b * b).sum(1)]).T
     return np.abs(squared, out=squared)
 
 

@@ -50,7 +50,7 @@ class Attribution:
     """Splits the variance of any response over standardised `rows`, with terms chosen to fit `values`."""
 
     def __init__(self, rows: np.ndarray, values: np.ndarray, seed: int = 0) -> None:
-        factors = Factors(rows, knots=8)
+        factors = Factors(rows, knots=8, steps=True)
         terms = _terms(factors, rows, values / np.sqrt(values.var(0).sum()))
         table = factors(rows, terms)
         self.table = (table - table.mean(0)) / np.maximum(table.std(0), 1e-12)
