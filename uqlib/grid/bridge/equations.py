@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 from andes.core.discrete import AntiWindup, RateLimiter, SortedLimiter
-from andes.core.service import ApplyFunc
 
 from uqlib.grid.bridge import flags
 from uqlib.grid.bridge.devices import Device
-from uqlib.grid.bridge.system import build_system, synchronous_machines
-from uqlib.grid.ensemble.problem import Event, Problem, ReactiveLimits
-from uqlib.grid.ensemble.symbols import Complex, Graph, Value, real, varies, where
+from uqlib.grid.bridge.starting import start_device
+from uqlib.grid.bridge.switching import replay
+from uqlib.grid.bridge.system import build_system
+from uqlib.grid.ensemble.problem import Problem, ReactiveLimits
+from uqlib.grid.ensemble.symbols import Complex, Graph, Value, varies, where
 from uqlib.grid.job import Job, Unsupported
 
 _HAND_WRITTEN = ("f_num", "g_num", "s_num", "sv_num")
@@ -133,7 +134,7 @@ class _Tracer:
                 device.load(values)
                 for link in model.services_ext.values():
                     device[link.name] = self._linked(device, link, values)
-                _start_device(device, routine)
+                start_device(device, routine)
             for device in self.devices[name]:
                 for variable, address in device.addresses.items():
                     source = getattr(model, variable)
@@ -189,9 +190,8 @@ class _Tracer:
             device.update({name: self._stored(value) for name, value in device.items()})
             device["dae_t"], device.rate = problem.time, problem.rate
             device.load(problem.variables)
-        in_step, islanded = self._events()
+        in_step = self._switch()
         problem.equations, problem.bounds = self._evaluate(running, problem.variables)
-        problem.islanded = islanded
         for device in running:
             for name, state in device.model.states.items():
                 time_constant = 1.0 if state.t_const is None else device.value(state.t_const)
@@ -212,53 +212,38 @@ class _Tracer:
         self.problem.initial.append((leaf := self.graph.leaf(), value))
         return leaf
 
-    def _events(self) -> tuple[dict, dict[int, Value]]:
-        """Let ANDES work its switches, and note what each one changes."""
-        system, problem = self.system, self.problem
-        positions, faulted = [self._switch_positions()], [system.Fault.uf.v.copy() if system.Fault.n else 0]
-        for time, models in system.switch_dict.items():
-            if 0 < time < self.job.t_end:
-                system.dae.set_t(time)
-                system.switch_action(models)
-                if (now := self._switch_positions()) != positions[-1]:
-                    positions.append(now)
-                    faulted.append(system.Fault.uf.v.copy() if system.Fault.n else 0)
-                    change = np.subtract(faulted[-1], faulted[-2])
-                    problem.events.append(Event(time, bool(np.any(change > 0)), bool(np.any(change < 0))))
-        in_step, islanded = {}, {}
-        for key in dict.fromkeys(key for stretch in positions for key in stretch):
-            history = [stretch.get(key, 0.0) for stretch in positions]
+    def _switch(self) -> dict[tuple, Value]:
+        """Give the devices their switches. Returns, for each machine, 1 while it must stay in step."""
+        problem, in_step = self.problem, {}
+        problem.events, histories = replay(self.system, self.job.t_end)
+        for key, history in histories.items():
             value: Value = history[0]
             if len(set(history)) > 1:
                 problem.switches.append((value := self.graph.leaf(), history))
             match key:
                 case "in step", machine:
                     in_step[machine] = value
-                case "islanded", address:
-                    islanded[address] = value
-                case model, name, position if varies(value):
+                case "islanded", bus:
+                    problem.islanded |= {problem.angles[bus]: value, problem.voltages[bus]: value}
+                case "set", model, name, position if varies(value):
                     self.devices[model][position][name] = value
-        return in_step, islanded
-
-    def _switch_positions(self) -> dict[tuple, float]:
-        positions: dict[tuple, float] = {("in step", m): 1.0 for m in synchronous_machines(self.system)}
-        positions |= {("islanded", address): 1.0 for address in self._islanded()}
-        for name, model in self.models.items():
-            for switch in ("u", "ue", "uf") if name == "Fault" else ("u", "ue"):
-                positions |= {(name, switch, k): x for k, x in enumerate(getattr(model, switch).v.tolist())}
-        return positions
+                case "gain", model, name, position:
+                    self.devices[model][position][name] *= value
+                case "offset", model, name, position:
+                    self.devices[model][position][name] += value
+        return in_step
 
 
 def _refuse_hand_written(model: Any) -> None:
     name = model.class_name
-    if name == "TimeSeries" or (model.timer_params and name not in ("Toggle", "Fault") and any(model.u.v)):
+    if name == "TimeSeries" or (
+        model.timer_params and name not in ("Toggle", "Fault", "Alter") and any(model.u.v)
+    ):
         raise Unsupported(f"{name} changes parameters during the run")
     parts = [model, *model.blocks.values()]
     numeric = any(getattr(part.flags, flag) for part in parts for flag in _HAND_WRITTEN)
     if numeric or any(variable.e_setter for variable in model.cache.all_vars.values()):
         raise Unsupported(f"{name} has hand-written equations")
-    if model.calls.ii:
-        raise Unsupported(f"{name} is initialised by iteration")
 
 
 def _parameters_and_flags(model: Any) -> dict[str, np.ndarray]:
@@ -267,38 +252,6 @@ def _parameters_and_flags(model: Any) -> dict[str, np.ndarray]:
     for part in model.discrete.values():
         arrays |= dict(zip(part.get_names(), part.get_values(), strict=True))
     return {name: np.array(array) for name, array in arrays.items()}
-
-
-def _start_device(device: Device, routine: str) -> None:
-    """ANDES's `Model.init`. Its second pass over the variables takes their limiters into account."""
-    model = device.model
-    for name, part in model.services.items():
-        if name in model.calls.s:
-            value = device.call(model.calls.s[name])
-            device[name] = value if part.vtype is complex else real(value)
-        if part.v_numeric is not None:
-            device[name] = flags.numeric_service(device, part)
-    for part in model.services_ops.values():
-        recomputed = isinstance(part, ApplyFunc) and not part.cache
-        if not recomputed and any(device.owns(x) and varies(device[x.name]) for x in vars(part).values()):
-            raise Unsupported(f"{model.class_name}.{part.name} is worked out once, from a sampled quantity")
-    flags.update_services(device)
-    wanted = getattr(model.flags, f"{routine}_init", None)
-    if not (getattr(model.flags, routine) if wanted is None else wanted):
-        return
-    parts = {name: np.atleast_1d(getattr(model, name).discrete or []) for name in model.calls.init_seq}
-    for name in parts:
-        if name in model.calls.ia:
-            device[name] = real(device.call(model.calls.ia[name]))
-    for part in (part for linked in parts.values() for part in linked):
-        flags.check_input(device, part)
-    for name, linked in parts.items():
-        for part in linked:
-            flags.check_input(device, part, adjust=True)
-            if isinstance(part, AntiWindup):
-                device[part.u.name] = flags.check_windup(device, part, 0.0, adjust=True)[1]
-        if name in model.calls.ia:
-            device[name] = real(device.call(model.calls.ia[name]))
 
 
 def _slopes(device: Device) -> dict[str, Value]:

@@ -139,9 +139,15 @@ def _extended_event(device: Device, part: Any) -> Value:
     starts, ends = (less(last, x), less(x, last))[:: 1 if part.trig == "rise" else -1]
     shown = where(ends, last, shown) if part.extend_only else where(starts, x, shown)
     until, counting = where(ends, time + device.value(part.t_ext), until), either(counting, ends)
-    raised = either(raised, starts) * (1 - counting * less_equal(until, time))
-    _set(device, part, last=x, shown=shown, raised=raised, counting=counting * raised, until=until)
+    expires = counting * less_equal(until, time)
+    raised = either(raised, starts) * (1 - expires)
+    _set(device, part, last=x, shown=shown, raised=raised, counting=counting - expires, until=until)
     return where(device.value(part.enable), where(raised, shown, x), np.float64(part.v_disabled))
+
+
+def assign(device: Device, part: Any, value: Value) -> None:
+    """As in ANDES, a service that is not declared complex drops any imaginary part."""
+    device[part.name] = value if part.vtype is complex else real(value)
 
 
 def update_services(device: Device) -> None:
@@ -149,9 +155,10 @@ def update_services(device: Device) -> None:
     model = device.model
     for name, part in model.services_var_seq.items():
         if part.v_str is not None:
-            device[name] = device.call(model.calls.s[name])
+            assign(device, part, device.call(model.calls.s[name]))
     if callable(model.calls.sns):
-        device.update(zip(model.services_var_nonseq, device.call(model.calls.sns), strict=True))
+        for part, value in zip(model.services_var_nonseq.values(), device.call(model.calls.sns), strict=True):
+            assign(device, part, value)
     for name, part in model.services_var.items():
         if part.v_numeric is not None:
             device[name] = numeric_service(device, part)

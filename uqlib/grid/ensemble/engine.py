@@ -12,7 +12,7 @@ from uqlib.grid.ensemble.lanes import LANES, allocate
 from uqlib.grid.ensemble.machine import Tape, execute
 from uqlib.grid.ensemble.program import Program, record
 from uqlib.grid.ensemble.stepping import OUTPUTS, SIZE, Routine, integrate, plan_steps
-from uqlib.grid.job import Job, Status, digest
+from uqlib.grid.job import Job, Status, Unsupported, digest
 
 FLOW_TOLERANCE = 1e-7  # on Newton's last correction, which leaves an error near its square
 FLOW_ITERATIONS = 25  # as in ANDES
@@ -97,6 +97,8 @@ def _program(job: Job) -> Program:
     try:
         with quiet():
             program = record(trace(job), job.step)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise Unsupported(f"its equations could not be recorded ({error!r})") from error
     finally:
         if collecting:
             gc.enable()

@@ -27,6 +27,7 @@ from uqlib.grid.ensemble.lanes import (
 from uqlib.grid.ensemble.symbols import ADD, ARCTAN2, COS, EXP, PEAK, POSITIVE, RECIPROCAL, SELECT, SIN, SQRT
 
 UNIT, MASK = 0, 1  # rows of memory: all ones; 1 in the lanes whose stored rows may change
+_PI_REST = math.sin(math.pi)  # pi - math.pi. ANDES relies on tan(math.pi / 2) being finite
 _SINE_SERIES = tuple((-1.0) ** k / math.factorial(2 * k + 1) for k in reversed(range(10)))
 
 
@@ -57,11 +58,12 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @numba.njit(inline="always")
-def _sine(x: Any) -> Any:
-    """libm has no vector sine: take off whole half turns, and sum the series (error 3e-16)."""
-    turns = floor(multiply_add(x, 1 / math.pi, 0.5))
-    odd = multiply_add(floor(multiply(turns, 0.5)), -2.0, turns)
-    rest = multiply(multiply_add(turns, -math.pi, x), multiply_add(odd, -2.0, 1.0))
+def _sine(x: Any, lead: float) -> Any:
+    """sin(x + lead * pi), as libm has no vector sine: take off whole half turns, and sum the series."""
+    turns = floor(multiply_add(x, 1 / math.pi, 0.5 + lead))
+    sign = multiply_add(multiply_add(floor(multiply(turns, 0.5)), -2.0, turns), -2.0, 1.0)
+    taken = multiply_add(turns, -1.0, lead)
+    rest = multiply(multiply_add(taken, _PI_REST, multiply_add(taken, math.pi, x)), sign)
     square, series = multiply(rest, rest), constant(0.0)
     for coefficient in _SINE_SERIES:
         series = multiply_add(series, square, coefficient)
@@ -90,7 +92,7 @@ def execute(tape: Tape, routine: int, memory: np.ndarray, lanes: np.ndarray) -> 
                     total = if_greater(load(memory, MASK), 0.0, total, load(memory, out))
                 store(memory, out, total)
             elif operation in (SIN, COS):
-                store(memory, out, _sine(multiply_add(math.pi / 2, 1.0 * (operation == COS), total)))
+                store(memory, out, _sine(total, 0.5 * (operation == COS)))
             elif operation == POSITIVE:
                 store(memory, out, if_greater(total, 0.0, 1.0, 0.0))
             elif operation == RECIPROCAL:

@@ -169,8 +169,8 @@ def reciprocal(x: Value) -> Value:
     return x.graph.find((RECIPROCAL, 1.0, x.node), 1 / x.scale) if varies(x) else np.divide(1.0, x)
 
 
-def sqrt(x: Value) -> Value:
-    return _record(SQRT, np.sqrt, x)
+def sqrt(z: Value) -> Value:
+    return exp(log(z) / 2) if type(z) is Complex else _record(SQRT, np.sqrt, z)
 
 
 def sin(x: Value) -> Value:

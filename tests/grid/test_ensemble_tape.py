@@ -1,0 +1,126 @@
+"""The recorded arithmetic, its derivatives and its linear solver, against NumPy."""
+
+import numpy as np
+import pytest
+
+from uqlib.grid.ensemble import symbols as s
+from uqlib.grid.ensemble.assembler import FIRST_PINNED, assemble
+from uqlib.grid.ensemble.derivatives import Differentiator
+from uqlib.grid.ensemble.elimination import Factors, prune
+from uqlib.grid.ensemble.lanes import LANES, allocate
+from uqlib.grid.ensemble.machine import execute
+
+EVERY = np.ones(LANES, bool)
+
+
+def leaves(count):
+    graph = s.Graph()
+    return [graph.leaf() for _ in range(count)]
+
+
+def after(assignments, pinned, values, lanes=EVERY):
+    tape = assemble(pinned[0].graph, [assignments], pinned)
+    memory = allocate(tape.rows)
+    rows = memory[FIRST_PINNED:][: len(pinned)]
+    rows[: len(values)] = values
+    execute(tape, 0, memory, lanes)
+    return rows
+
+
+def evaluate(expressions, inputs, values):
+    outputs = [inputs[0].graph.leaf() for _ in expressions]
+    return after(list(zip(outputs, expressions, strict=True)), inputs + outputs, values)[len(inputs) :]
+
+
+def operations(lib, where, less):
+    return [
+        lambda a, b: a + b,
+        lambda a, b: 0.3 - 2 * a + b / 7,
+        lambda a, b: a * b,
+        lambda a, b: a / (1 + b**2),
+        lambda a, b: lib.sin(3 * a) - lib.cos(b),
+        lambda a, b: lib.sqrt(1 + a * a) * (2 + b * b) ** -1.5,
+        lambda a, b: lib.exp(-a * a) + lib.log(1 + b * b),
+        lambda a, b: lib.arctan2(a, 2 + lib.sin(b)),
+        lambda a, b: where(less(a, b + 0.1), 2 * a, -b),
+        lambda a, b: lib.real((a + 2j) / (1j * b + 3) * lib.exp(1j * a)),
+        lambda a, b: lib.imag(lib.sqrt(lib.conj(a * 1j + 1 + b * b))) + lib.absolute(a + 1j * b + 5),
+    ]
+
+
+def random_program(seed, inputs, table):
+    random, values = np.random.default_rng(seed), list(inputs)
+    for _ in range(25):
+        a, b = random.integers(len(values), size=2)
+        values.append(table[random.integers(len(table))](values[a], values[b]))
+    return values[-8:]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_programs_and_their_derivatives_match_numpy(seed):
+    x, points = leaves(3), np.random.default_rng(seed).uniform(-1, 1, (3, LANES))
+    recorded = random_program(seed, x, operations(s, s.where, s.less))
+
+    def plain(at):
+        return np.array(random_program(seed, at, operations(np, np.where, np.less)))
+
+    np.testing.assert_allclose(evaluate(recorded, x, points), plain(points), rtol=1e-11, atol=1e-12)
+    gradient = Differentiator(x[0].graph, x)
+    for k, nudge in enumerate(1e-6 * np.eye(3)[:, :, None]):
+        exact = evaluate([gradient(value).get(k, 0.0) for value in recorded], x, points)
+        np.testing.assert_allclose(exact, (plain(points + nudge) - plain(points - nudge)) / 2e-6, 1e-5, 1e-6)
+
+
+def test_sine_and_cosine_keep_their_digits_far_out_and_at_their_zeros():
+    (x,) = leaves(1)
+    points = np.resize([0, np.pi / 2, -np.pi / 2, np.pi, 1e-9, 3.0, -700.3, 12345.678], (1, LANES))
+    expected = [np.sin(points[0]), np.cos(points[0])]
+    np.testing.assert_allclose(evaluate([s.sin(x), s.cos(x)], [x], points), expected, rtol=1e-11)
+
+
+def test_assignments_read_old_values_and_spare_the_other_lanes():
+    a, b = leaves(2)
+    lanes = np.arange(LANES) % 2 == 0
+    rows = after([(a, b), (b, a + b)], [a, b], [[1.0], [10.0]], lanes)
+    np.testing.assert_array_equal(rows, np.where(lanes, [[10], [11]], [[1], [10]]))
+
+
+def test_a_nan_reaches_a_peak_but_not_the_unused_side_of_a_choice():
+    a, b = leaves(2)
+    chosen, largest = evaluate([s.where(s.less(0, a), a, b), s.peak([a, b, a])], [a, b], [[2.0], [np.nan]])
+    assert (chosen == 2).all() and np.isnan(largest).all()
+
+
+def solve(matrix, right, x, points):
+    trials = {k: dict(zip(row, evaluate(row.values(), x, points), strict=True)) for k, row in matrix.items()}
+    with np.errstate(all="ignore"):
+        solution = Factors(matrix, trials, keep=lambda value: value).solve(right)
+    return dict(zip(solution, evaluate(solution.values(), x, points), strict=True))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_elimination_matches_a_dense_solver_without_a_usable_diagonal(seed):
+    random, size = np.random.default_rng(seed), 30
+    x, points = leaves(1), random.uniform(0.5, 1.5, (1, LANES))
+    fixed, moving = random.normal(size=(2, size, size)) * (random.random((2, size, size)) < 0.05)
+    fixed += 4 * np.eye(size)[random.permutation(size)]
+    right = random.normal(size=size)
+    matrix = {
+        i: {j: fixed[i, j] + moving[i, j] * x[0] for j in range(size) if fixed[i, j] or moving[i, j]}
+        for i in range(size)
+    }
+    solution = solve(matrix, dict(enumerate(right)), x, points)
+    expected = np.transpose([np.linalg.solve(fixed + moving * point, right) for point in points[0]])
+    np.testing.assert_allclose([solution[k] for k in range(size)], expected, rtol=1e-7, atol=1e-9)
+
+
+def test_no_pivot_vanishes_when_a_flag_swaps_the_entries_of_a_row():
+    (flag,), points = leaves(1), np.arange(LANES)[None] % 2
+    solution = solve({0: {0: flag, 1: 1 - flag}, 1: {0: 1.0, 1: 2.0}}, {0: 1.0, 1: 8.0}, [flag], points)
+    np.testing.assert_allclose([solution[0], solution[1]], np.where(points, [[1], [3.5]], [[6], [1]]))
+
+
+def test_pruning_drops_a_chain_of_meters_but_nothing_that_feeds_back():
+    matrix = {0: {0: 1.0, 1: 1.0}, 1: {0: 1.0, 1: 2.0}, 2: {1: 1.0, 2: 1.0}, 3: {2: 1.0, 3: 1.0}}
+    assert list(prune(matrix, wanted=[0])) == [0, 1]
+    assert list(prune(matrix, wanted=[0, 2])) == [0, 1, 2]
