@@ -5,19 +5,16 @@
 Without layers this is the Nataf map, eq. 15 of arXiv 2603.20472.
 """
 
-import json
 import os
-import tempfile
-import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from uqlib.inputs.archive import read_archive, write_archive
 from uqlib.inputs.marginal import Marginal, log_normal, score_table
 from uqlib.inputs.point_masses import DRAWS, log_integral, spread
 from uqlib.inputs.rows import as_points
@@ -122,42 +119,29 @@ class InputModel:
     def save(self, path: str | os.PathLike) -> None:
         """Write a NumPy archive without pickle, atomically, to exactly this path."""
         settings = self.network.settings if self.network else None
-        header = {"format": FORMAT, "version": VERSION, "names": self.names, "network": settings}
-        arrays: dict[str, Any] = {"header": json.dumps(header | {"history": self.history})}
-        arrays |= {"correlation": self.correlation, "factor": self.factor}
+        header = {"names": self.names, "network": settings, "history": self.history}
+        arrays = {"correlation": self.correlation, "factor": self.factor}
         for j, marginal in enumerate(self.marginals):
             arrays |= {f"marginal.{j}.{part.name}": getattr(marginal, part.name) for part in fields(Marginal)}
         if self.network:
             arrays["weights"] = self.network.weights()
-        with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
-            np.savez(draft := Path(folder, "model.npz"), **arrays)
-            draft.replace(path)
+        write_archive(path, FORMAT, VERSION, header, arrays)
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> "InputModel":
         """Read what save wrote."""
-        try:
-            with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                header = json.loads(archive["header"].item())
-                if header["format"] != FORMAT:
-                    raise ValueError(f"it holds a {header['format']}")
-                if header["version"] > VERSION:
-                    raise ValueError(
-                        f"its format version {header['version']} is newer than {VERSION}; update uqlib"
-                    )
-                marginals = [
-                    Marginal(*(archive[f"marginal.{j}.{part.name}"] for part in fields(Marginal)))
-                    for j in range(len(archive["correlation"]))
-                ]
-                model = cls(marginals, archive["correlation"], archive["factor"], header["names"])
-                model.history = [(step, gain) for step, gain in header["history"]]
-                if header["network"]:
-                    from uqlib.inputs.layers import Network
+        with read_archive(path, FORMAT, VERSION) as (header, arrays):
+            marginals = [
+                Marginal(*(arrays[f"marginal.{j}.{part.name}"] for part in fields(Marginal)))
+                for j in range(len(arrays["correlation"]))
+            ]
+            model = cls(marginals, arrays["correlation"], arrays["factor"], header["names"])
+            model.history = [(step, gain) for step, gain in header["history"]]
+            if header["network"]:
+                from uqlib.inputs.layers import Network
 
-                    model.network = Network(**header["network"])
-                    model.network.set_weights(archive["weights"])
-        except (ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
-            raise ValueError(f"{path} cannot be read as a {FORMAT}: {error}") from error
+                model.network = Network(**header["network"])
+                model.network.set_weights(arrays["weights"])
         return model
 
     @cached_property
