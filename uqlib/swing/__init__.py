@@ -1,4 +1,4 @@
-"""Swing equations, and inertia from measurements. The paper's ensemble, which needs torch, is in `ensemble`."""
+"""Swing equations, and inertia from measurements. Only `ensemble`, the paper's method, needs torch."""
 
 from uqlib.swing.equations import Network
 from uqlib.swing.identify import identify_swing

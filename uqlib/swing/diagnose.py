@@ -18,7 +18,7 @@ FALSE_ALARM = 1e-4  # the chance that white noise fails any one test
 
 
 def structure(residual: np.ndarray) -> tuple[float, float]:
-    """How far residuals that should be white, of unit variance, hold too much power in some band of frequency.
+    """Whether residuals that should be unit white noise hold too much power in some band of frequency.
 
     Returns the worst band's power, by which a variance may be too small, and the surplus mean square of all
     such bands. White noise gives (1, 0).

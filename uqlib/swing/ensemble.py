@@ -1,7 +1,7 @@
 """The ensemble of PINNs of "PINNs-Based Uncertainty Quantification for Transient Stability Analysis".
 
-That is arXiv 2311.12947. Each member has, for each machine, one network for the angle and one for the inertia,
-both of time and power. The paper names no optimiser; Levenberg-Marquardt needs tens of steps, not thousands.
+That is arXiv 2311.12947. For each machine, a member has one network for the angle and one for the inertia,
+both of time and power. The paper names no optimiser; Levenberg-Marquardt needs few steps.
 """
 
 from __future__ import annotations
@@ -113,7 +113,7 @@ class Member(torch.nn.Module):
         return sum(float(residual.square().mean(dim=0).sum()) for residual in residuals)
 
     def normal_equations(self, labels: tuple, collocation: Points) -> tuple[torch.Tensor, torch.Tensor]:
-        """J'J and J'r of the loss. Points are independent, so one backward pass gives every point's row of J."""
+        """J'J and J'r of the loss. Points are independent, so one backward pass gives every row of J."""
         size = sum(layer.numel() for layer in self.parameters())
         products = torch.zeros(size, size, dtype=torch.float64)
         gradient = torch.zeros(size, dtype=torch.float64)

@@ -81,8 +81,9 @@ def _fit(solver: MeteredPinn | MeteredShooting, start: np.ndarray, power_known: 
         if drift.shape[1] > solver.most_columns:
             break
         sound = [level for level in levels if level.relative_error < UNDETERMINED]
-        if len(levels) > 3 and not any(level.relative_error < UNDETERMINED / 2 for level in levels[-2:]):
-            break
+        fitted = levels[-1].loss < 1.5 * meters.rows.sum()
+        if fitted and len(levels) > 3 and levels[-1].relative_error > UNDETERMINED / 2:
+            break  # more freedom would only cost precision
         levels.append(solver.level(drift, sound[-1].parameters if sound else start))
     if power_known:
         levels.insert(0, solver.level(offsets[:, :0], levels[0].parameters))
@@ -115,7 +116,7 @@ def _choose(levels: list[Level], constant: int) -> tuple[Level, float]:
     """The level to report, and a floor under its relative error. `levels[constant]` has only offsets.
 
     A drift too faint to prove can still bias the inertia. So go one step past the first level that no freer
-    one beats. If that step costs most of the precision, stay, but allow for a fast governor that may hide there.
+    one beats. If that step costs most of the precision, stay, but allow for a governor hiding there.
     """
     levels = levels[: constant + 1] + [
         level for level in levels[constant + 1 :] if level.relative_error < UNDETERMINED
@@ -133,7 +134,7 @@ def _choose(levels: list[Level], constant: int) -> tuple[Level, float]:
 
 
 def _rate(meters: Meters) -> float:
-    """The swing's angular frequency: the strongest tone in the power, and at least that of two cycles a record."""
+    """The swing's angular frequency: the power's strongest tone, and at least two cycles a record."""
     record = meters.record
     time = max(meters.by_trajectory(record.time), key=len)
     power = max(meters.by_trajectory(record.power[:, 0]), key=len)
@@ -143,7 +144,7 @@ def _rate(meters: Meters) -> float:
 
 
 def _splines(meters: Meters, intervals: int) -> sparse.csr_array:
-    """A constant (0 intervals), a line (1) or a quadratic spline on each trajectory, across its switchings."""
+    """A constant (0 intervals), a line (1) or a quadratic spline on each trajectory, across its jumps."""
     degree, parts = min(intervals, 2), []
     for time in meters.by_trajectory(meters.record.time):
         knots = np.pad(np.linspace(time[0], time[-1], max(intervals, 1) + 1), degree, "edge")

@@ -20,6 +20,8 @@ ROWS_PER_WINDOW = 10
 
 
 class MeteredPinn:
+    """Fits one machine's segments, each with a chain of windows."""
+
     most_columns = 5000
 
     def __init__(self, meters: Meters, generator: np.random.Generator) -> None:

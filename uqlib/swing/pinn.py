@@ -44,8 +44,8 @@ def _windows(problem: Problem, rate: float) -> Windows:
     counts = np.maximum(np.ceil(record.time[record.last] / length - 1e-9), 1).astype(int) + 1
     if counts.sum() * (WIDTH * record.machines) ** 2 > MAX_ENTRIES:
         raise ValueError(
-            f"{len(counts)} trajectories of up to {record.time.max() * rate / 6.3:.0f} swings are more than the "
-            "PINN can hold. If the power varies within a trajectory, say so with trajectory=; otherwise "
+            f"{len(counts)} trajectories of up to {record.time.max() * rate / 6.3:.0f} swings are more than "
+            "the PINN can hold. If the power varies within a trajectory, say so with trajectory=; otherwise "
             'shorten the record or use method="shooting"'
         )
     chain = np.repeat(np.arange(len(counts)), counts)
@@ -75,17 +75,14 @@ class Training:
         # Where each window's block of the normal matrix goes in LAPACK's lower band storage.
         self.flat = (windows.weights[:, :1] * machines + np.arange(WIDTH * machines)).ravel()
         self.lower = below, beside = np.tril_indices(WIDTH * machines)
-        self.slots = (
-            (windows.weights[:, :1] * machines + beside) * WIDTH * machines + below - beside
-        ).ravel()
+        column = windows.weights[:, :1] * machines + beside
+        self.slots = (column * WIDTH * machines + below - beside).ravel()
         self.label_bands = np.zeros((2, windows.size, machines, WIDTH))
         for kind, machine in np.argwhere(record.seen.any(axis=0)):
             seen = self.designs[kind][record.seen[:, kind, machine]]
             gram = seen.T @ seen
             for distance in range(WIDTH):
-                self.label_bands[kind, : windows.size - distance, machine, distance] = gram.diagonal(
-                    -distance
-                )
+                self.label_bands[kind, : -distance or None, machine, distance] = gram.diagonal(-distance)
 
     def weigh(self, noise: np.ndarray, strength: float) -> None:
         """Weigh labels by their noise, and each window's residual as `strength` times a window's labels."""
@@ -102,7 +99,7 @@ class Training:
         return np.stack([design @ weights for design in self.designs], axis=1)
 
     def physics(self, weights: np.ndarray, table: np.ndarray, around: np.ndarray | None = None) -> tuple:
-        """Each window's weighted residuals (the equation's, then the initial state's) and their ingredients."""
+        """Each window's weighted residuals (the equation's, then the initial state's), and their terms."""
         local = weights[self.windows.weights]
         angle, speed, acceleration = (basis @ local for basis in self.basis)
         electrical, slope = self.problem.network.power_and_slope(angle if around is None else around)
@@ -143,9 +140,8 @@ class Training:
         """Factorise the weights' normal matrix: the labels' `band` plus the residuals' part."""
         self.transposed = np.ascontiguousarray(by_weight.swapaxes(1, 2))
         blocks = (self.transposed @ by_weight)[:, *self.lower]
-        normal = (band.ravel() + np.bincount(self.slots, blocks.ravel(), band.size)).reshape(
-            -1, band.shape[-1]
-        )
+        normal = band.reshape(self.weights.size, -1).copy()
+        normal += np.bincount(self.slots, blocks.ravel(), band.size).reshape(normal.shape)
         normal[:, 0] *= 1 + 1e-14
         self.factor = cholesky_banded(normal.T, lower=True, check_finite=False, overwrite_ab=True)
 
@@ -169,7 +165,7 @@ class Training:
         return total, pull, physics
 
     def descend(self, tolerance: float, steps: int) -> bool:
-        """Gauss-Newton steps on weights and parameters, until the loss falls by under `tolerance` of itself."""
+        """Gauss-Newton on weights and parameters, until the loss falls by under `tolerance` of itself."""
         shared, record = self.problem.shared, self.problem.record
         loss, pull, physics = self.loss(self.weights, self.table)
         for _ in range(steps):
@@ -212,7 +208,7 @@ class Training:
     def run(self) -> bool:
         """Train from nothing, raising the residual's weight in stages. True if the last stage converged."""
         record = self.problem.record
-        noise = record.noise(record.labels + record.swing)
+        noise = record.noise(record.labels + record.swing)  # at first, all of the swing might be noise
         self.weigh(noise, 1.0)
         _, pull, physics = self.loss(self.weights, self.table, around=self.sketched)
         self.factorise(self.jacobians(*physics[1:])[0], self.band)

@@ -53,7 +53,7 @@ class Record:
 
     def noise(self, predicted: np.ndarray) -> np.ndarray:
         """Noise level (2, M) of each channel: never below the solvers' own error, infinite if unmeasured."""
-        floor = 1e-6 * self.swing.max(axis=1, keepdims=True) + 1e-12
+        floor = np.max(1e-6 * self.swing + 1e-9 * self.spread(self.labels), axis=1, keepdims=True) + 1e-12
         return np.where(
             self.seen.any(axis=0), np.maximum(self.spread(self.labels - predicted), floor), np.inf
         )
@@ -71,7 +71,7 @@ class Record:
 def interpolate(
     time: np.ndarray, group: np.ndarray, values: np.ndarray, new_time: np.ndarray, new_group: np.ndarray
 ) -> np.ndarray:
-    """Linear interpolation of the columns of `values` within each group of sorted rows, flat past its ends."""
+    """Interpolate the columns of `values` within each group of sorted rows; flat past a group's ends."""
     first, last = np.searchsorted(group, new_group), np.searchsorted(group, new_group, "right") - 1
     inside = np.clip(new_time, time[np.minimum(first, last)], time[last])
     stride = 2 * np.ptp(time) or 1.0

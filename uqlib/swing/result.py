@@ -21,7 +21,7 @@ class SwingWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value (a float or an array) with its standard error. Where undetermined, they are NaN and infinite."""
+    """A float or an array with its standard error. Where undetermined, they are NaN and infinite."""
 
     value: Any
     std: Any
@@ -76,7 +76,7 @@ class SwingFit:
         return "misfit" if self.misfit > TOLERATED_MISFIT else "undetermined" if self.notes else "ok"
 
     def inertia_constant(self, frequency: float, rating: ArrayLike = 1.0) -> Estimate:
-        """H in seconds, at `frequency` in hertz, on a machine base of `rating` units of the record's power."""
+        """H in seconds, at `frequency` in hertz, on a base of `rating` units of the record's power."""
         if not (frequency > 0 and np.all(np.asarray(rating) > 0)):
             raise ValueError(f"frequency and rating must be positive, not {frequency} and {rating}")
         factor = np.pi * frequency / np.asarray(rating)
@@ -122,7 +122,7 @@ def notes_on(misfit: float, advice: str, **estimates: Estimate) -> tuple[str, ..
         if missing.any():
             which = f" in column(s) {np.flatnonzero(missing).tolist()}" if len(missing) > 1 else ""
             notes.append(
-                f"The record does not determine the {name.replace('_', ' ')}{which}: it shows too little of a "
-                "swing for its noise, or other values fit as well."
+                f"The record does not determine the {name.replace('_', ' ')}{which}: it shows too little "
+                "of a swing for its noise, or other values fit as well."
             )
     return tuple(notes)

@@ -1,4 +1,4 @@
-"""Find the best fit, not merely a near one. A swing has a false optimum for every cycle that a fit can slip."""
+"""Find the best fit, not merely a near one: there is a false optimum for every cycle that a fit can slip."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from uqlib.swing.diagnose import FALSE_ALARM, residual_structure, swing_evidence
 from uqlib.swing.equations import LOG_INERTIA, block
 from uqlib.swing.guess import Sketch, first_guess, start_from, tonal_inertia
 from uqlib.swing.problem import Linearised, Problem, Solution, deviance
+from uqlib.swing.result import MODEL_ERROR
 
 Solver = Callable[[Problem, np.ndarray, Sketch], Solution]
 
@@ -26,19 +27,22 @@ def convincing(solution: Solution) -> bool:
     return clear and residual_structure(solution)[1] < 0.03
 
 
+def _rungs_worth_trying(best: Solution) -> float:
+    """A fit that follows most of many labels has about the right period, so far rungs cannot do better."""
+    if best.unexplained > 0.3 or best.problem.record.seen.sum() < 10 * best.problem.unknowns + 30:
+        return np.inf
+    return 5 if residual_structure(best)[1] else 2
+
+
 def search(problem: Problem, solve: Solver, thorough: bool = True) -> list[Solution]:
-    """Local optima, the best first: from the first guess and, unless that convinces, from a ladder of others."""
+    """Local optima, the best first: from the first guess, then from others until one convinces."""
     sketch = Sketch(problem.record, problem.network, pooled=not problem.own.any())
     guess = first_guess(problem, sketch)
     found: list[Solution] = []
     with suppress(np.linalg.LinAlgError):
         found.append(solve(problem, guess, sketch))
     for rung, table in enumerate(_ladder(problem, sketch, guess) if thorough else ()):
-        # A fit that follows most of many labels has the right period, so far rungs cannot do better.
-        follows = (
-            found and found[0].unexplained < 0.3 and problem.record.seen.sum() > 10 * problem.unknowns + 30
-        )
-        if found and (convincing(found[0]) or (follows and rung > 4)):
+        if found and (convincing(found[0]) or rung >= _rungs_worth_trying(found[0])):
             break
         with suppress(np.linalg.LinAlgError):  # a start so wild that the equations are singular is no optimum
             found.extend(_creep(problem, solve, table, found[:1], 30 if rung == 1 else 8))
@@ -55,7 +59,8 @@ def together_or_apart(together: Problem, apart: Problem, solve: Solver) -> list[
         if joint and convincing(best := joint[0]):
             freed = replace(together, shared=apart.shared, own=apart.own)
             left = Linearised(freed, best.predicted, best.sensitivity(), best.noise).residual
-            if np.mean(left**2) > np.exp(-threshold / count):
+            gain = 1 - np.mean(left**2)
+            if gain < -np.expm1(-threshold / count) or gain * best.unexplained**2 < MODEL_ERROR**2:
                 return joint
         separate = search(apart, solve, thorough)
         if separate and convincing(separate[0]):
@@ -63,11 +68,9 @@ def together_or_apart(together: Problem, apart: Problem, solve: Solver) -> list[
             with suppress(np.linalg.LinAlgError):
                 joint = [solve(together, typical, Sketch(together.record, together.network, pooled=True))]
             break
-    return (
-        joint
-        if joint and (not separate or joint[0].deviance - separate[0].deviance < threshold)
-        else separate
-    )
+    if not (joint and separate):
+        return joint or separate
+    return joint if joint[0].deviance - separate[0].deviance < threshold else separate
 
 
 def _ladder(problem: Problem, sketch: Sketch, guess: np.ndarray) -> Iterator[np.ndarray]:
@@ -89,7 +92,7 @@ def _ladder(problem: Problem, sketch: Sketch, guess: np.ndarray) -> Iterator[np.
 def _creep(
     problem: Problem, solve: Solver, table: np.ndarray, best: list[Solution], radians: float
 ) -> list[Solution]:
-    """Fit the first `radians` of swing, then ever more. Give up on trailing the best fit, or on meeting it."""
+    """Fit the first `radians` of swing, then more. Give up on trailing the best fit, or on meeting it."""
     record, table = problem.record, table.copy()
     labelled = record.seen.any(axis=(1, 2))
     times = np.sort(record.time[labelled])

@@ -22,7 +22,7 @@ def integrate(
     table: np.ndarray,
     step: float,
 ) -> np.ndarray:
-    """Angle and speed (N, 2, M) at sorted rows, by classical Runge-Kutta from time 0; power is linear between rows."""
+    """Angle and speed (N, 2, M) at sorted rows, by Runge-Kutta from time 0; power is linear between rows."""
     machines = power.shape[1]
     result = np.empty((len(time), 2, machines))
     state, stage, slope = np.zeros((2, machines)), np.zeros((2, machines)), np.zeros((2, machines))

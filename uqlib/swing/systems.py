@@ -24,7 +24,7 @@ class SwingSystem:
     time: np.ndarray  # (T,), increasing
 
     def simulate(self, inertia: ArrayLike | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Angle and speed, each (trajectories, T, M), from SciPy's integrator, which no estimator here uses."""
+        """Angle and speed, each (trajectories, T, M), by SciPy's integrator, which no estimator uses."""
         network = Network.of(self.coupling, len(self.inertia))
         inertia = self.inertia if inertia is None else inertia
 
@@ -82,7 +82,7 @@ def one_bus() -> SwingSystem:
 
 
 def two_bus() -> SwingSystem:
-    """Its two machines, with 100 loads at bus 2. The paper gives only the inertias, the line and the loads."""
+    """Its two machines, with 100 loads at bus 2. The paper gives only inertias, line and loads."""
     power = np.column_stack([np.full(100, 0.10), 0.91 - np.linspace(0.51, 1.51, 100)])
     inertia, initial = np.array([0.4, 50 / (120 * np.pi)]), np.array([[np.pi / 6, 0.0], [0.0, 0.0]])
     return SwingSystem(inertia, np.full(2, 0.15), 0.2, initial, power, np.linspace(0, 1, 201))

@@ -26,7 +26,7 @@ def _hidden(place: np.ndarray, order: int) -> np.ndarray:
 
 
 def _readout() -> np.ndarray:
-    """Output weights in terms of: left angle and speed, moments of the acceleration, right angle and speed."""
+    """Output weights in terms of the left angle and speed, the acceleration's moments, and the right ones."""
     ends = np.array([-1.0, 1.0])
     value, slope = _hidden(ends, 0), _hidden(ends, 1)
     moments = (legendre.legvander(NODES, UNITS - 1)[:, 2:].T * _QUADRATURE) @ _hidden(NODES, 2)

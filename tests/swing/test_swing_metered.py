@@ -1,0 +1,112 @@
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy.integrate import solve_ivp
+
+from uqlib import identify_swing
+from uqlib.swing import SwingWarning
+
+pytestmark = pytest.mark.filterwarnings("error")
+INERTIA, TIME = 0.03, np.arange(300) / 30
+
+
+def electrical(time, angle):
+    """A fault that falls between samples, then a weaker line to a grid whose own angle wanders."""
+    peak = np.where(time < 1.01, 2.0, np.where(time < 1.11, 0.4, 1.7))
+    return peak * np.sin(angle + 0.3 * np.sin(np.maximum(time - 1, 0) / 2) ** 2)
+
+
+@cache
+def fault(governor=0.0):
+    def slope(time, state):
+        angle, speed, extra = state
+        return (
+            speed,
+            (0.8 + extra - electrical(time, angle) - 0.01 * speed) / INERTIA,
+            -(governor * speed + extra) / 3,
+        )
+
+    angle, speed, _ = solve_ivp(
+        slope, (0, 10), [np.arcsin(0.4), 0, 0], t_eval=TIME, rtol=1e-8, max_step=0.05
+    ).y
+    return angle, speed, electrical(TIME, angle)
+
+
+def measured(seed=0, governor=0.0):
+    return fault(governor) + np.random.default_rng(seed).standard_normal((3, 300)) * [
+        [0.003],
+        [0.02],
+        [0.004],
+    ]
+
+
+def test_angle_or_speed_with_or_without_mechanical_power(finds, method):
+    angle, speed, power = measured()
+    for given in ({"angle": angle + 1000, "power": 0.8}, {"speed": speed}, {"angle": angle, "speed": speed}):
+        fit = identify_swing(TIME, **given, electrical_power=power, method=method)
+        assert finds(fit, INERTIA, within=0.015 if method == "pinn" else 0.05)
+    assert fit.damping.value == pytest.approx(0.01, abs=3 * fit.damping.std)
+    assert np.nanmax(np.abs(fit.angle.value - fault()[0])) < 0.02
+    assert np.isnan(fit.angle.value[31:33]).all()  # the fault itself is left out
+
+
+@pytest.mark.parametrize("governor", [0.0, 0.1])
+def test_intervals_hold_with_and_without_a_governor(governor):
+    fits = [
+        identify_swing(TIME, a, electrical_power=p) for a, _, p in (measured(s, governor) for s in range(25))
+    ]
+    errors = np.array([fit.inertia.value - INERTIA for fit in fits])
+    assert abs(errors.mean()) < 0.005 * INERTIA  # the governor, if ignored, takes away 2%
+    assert np.sum(np.abs(errors) < [2 * fit.inertia.std for fit in fits]) >= 22
+    scores = [(fit.angle.value - fault(governor)[0]) / fit.angle.std for fit in fits]
+    assert np.nanstd(scores) == pytest.approx(1, abs=0.2)
+
+
+def test_dropped_frames_repeats_and_several_machines(finds, method):
+    angle, _, power = measured()
+    angle[np.random.default_rng(0).random(300) < 0.1] = np.nan
+    power[150:180] = np.nan
+    rows = np.sort(np.append(np.arange(300), [60, 61, 200]))
+    fit = identify_swing(
+        TIME[rows], np.c_[angle, angle][rows], electrical_power=np.c_[power, 100 * power][rows], method=method
+    )
+    assert finds(fit, np.array([1, 100]) * INERTIA, within=0.05)
+
+
+def test_a_step_in_load_gives_the_inertia_from_the_rate_of_change_of_frequency(finds, method):
+    noise = np.random.default_rng(0).standard_normal((2, 300))
+    speed, power = (
+        -np.maximum(TIME - 2, 0) * 0.1 / INERTIA + 0.02 * noise[0],
+        np.where(TIME < 2, 0.8, 0.9) + 0.001 * noise[1],
+    )
+    assert finds(
+        identify_swing(TIME, speed=speed, electrical_power=power, damping=0, method=method), INERTIA, 0.03
+    )
+
+
+@pytest.mark.parametrize("level", [0.0, 0.01])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_quiet_record_gives_no_number(method, level, seed):
+    angle, power = np.random.default_rng(seed).normal(0.8, level, (2, 300))
+    with pytest.warns(SwingWarning, match="does not determine"):
+        fit = identify_swing(TIME, angle, electrical_power=power, method=method)
+    assert not fit.inertia.determined
+
+
+def test_wrong_units_signs_and_clocks_are_noticed(method):
+    angle, speed, power = measured()
+    for wrong in (
+        {"speed": speed / 377},
+        {"electrical_power": -power},
+        {"electrical_power": np.roll(power, 2)},
+    ):
+        with pytest.warns(SwingWarning):
+            fit = identify_swing(TIME, angle, **{"electrical_power": power} | wrong, method=method)
+        low, high = fit.inertia.interval()
+        assert low < INERTIA < high
+
+
+def test_too_few_rows_are_refused():
+    with pytest.raises(ValueError, match="too few times"):
+        identify_swing(TIME[:9], TIME[:9], electrical_power=TIME[:9])
