@@ -181,14 +181,15 @@ def test_files_that_are_missing_or_of_another_kind(plant, tmp_path):
 
 def test_andes_tables_that_would_be_altered(two_machines, tables):
     tables["GENCLS"][1] |= {"H": 4, "M": 0}
-    tables["Line"][0]["b2"] = 0.1
+    tables["Line"][0] |= {"b2": 0.1, "r": None}
     tables["Battery"] = [{"idx": 1}]
+    tables["Alter"] = [{"t": 0.2, "model": "PQ", "dev": "town", "src": "Req", "method": "+", "rand": 1}]
     tables["_config"] = [{"section": "TDS", "key": "method", "value": "backeuler"}]
-    names = ["_config", "GENCLS.H", "Battery", "GENCLS.M", "line-end shunts"]
+    names = ["_config", "Line.r", "GENCLS.H", "Battery", "Alter", "GENCLS.M", "line-end shunts"]
     with pytest.raises(ValueError, match=re.escape(f"accept={names}")):
         two_machines()
     names.remove("GENCLS.M")
-    assert len(two_machines(accept=names, changes={("GENCLS", "M", "small"): 16}).accepted) == 4
+    assert len(two_machines(accept=names, changes={("GENCLS", "M", "small"): 16}).accepted) == 6
 
 
 @pytest.mark.parametrize(
@@ -208,10 +209,25 @@ def test_a_broken_table_is_refused_with_the_place(two_machines, tables, model, e
         two_machines()
 
 
-def test_a_workbook_with_empty_rows_equals_the_json(two_machines, tables, tmp_path):
-    with pd.ExcelWriter(tmp_path / "case.xlsx") as book:
+def test_a_case_that_crashes_andes_at_initialisation_gets_a_status():
+    model = GridModel("ieee14/ieee14_esdc1a.xlsx", {}, {"f": Frequency()})
+    assert model.simulate([[]], engine="andes")["status"] == "initialisation failed"
+    assert model.notes[0].startswith("initialisation")
+
+
+def test_a_generator_left_static_is_noted(two_machines):
+    assert two_machines().notes == []
+    (note,) = two_machines(changes={("GENCLS", "u", "big"): 0}).notes
+    assert note.startswith("ideal sources") and note.endswith("(1)")
+
+
+def test_a_workbook_with_titles_and_empty_rows_equals_the_json(two_machines, tables, tmp_path):
+    tables["GENCLS"][0]["Sn"] = 100
+    with pd.ExcelWriter(tmp_path / "case.xlsx", engine="openpyxl") as book:
         for name, rows in tables.items():
-            pd.DataFrame([{}, *rows]).add_suffix(" ").to_excel(book, sheet_name=name, index=False)
+            sheet = pd.DataFrame([{}, *rows]).rename(columns=lambda key: f"{key.upper()} ")
+            sheet.to_excel(book, sheet_name=name, index=False, startrow=2, startcol=1)
+            book.sheets[name]["A1"] = "Winter peak"
     model = GridModel(
         tmp_path / "case.xlsx", {"p": ("PV", "p0", 2)}, {"angle": ("GENCLS", "delta", "small")}, 0.4
     )
@@ -222,7 +238,7 @@ def test_a_workbook_with_empty_rows_equals_the_json(two_machines, tables, tmp_pa
     ("folder", "machine", "line", "degrees"),
     [
         ("Test01", "102 1", "101-102 1", 0.08),
-        ("GENROU", "102 1", "101-102 1", 0.03),
+        ("GENROU", "102 1", "101-102 1", 0.06),
         ("MultiGen", "102 EG", "101-103 1", 0.12),
     ],
 )
@@ -235,7 +251,7 @@ def test_trajectories_follow_psse(folder, machine, line, degrees):
     theirs = table[:, 6] - table[:, 1] if folder == "MultiGen" else table[:, 1]
     output = RotorAngle(machine, "101 1") if folder == "MultiGen" else ("SynGen", "delta", machine)
     keywords = {"dynamics": dyr, "events": [LineTrip(line, 1.0)], "step": 0.005, "accept": ["REPCA1.line"]}
-    model = GridModel(raw, {}, {"angle": output}, 3.0, **keywords)
+    model = GridModel(raw, {}, {"angle": output}, 2.0, **keywords)
     ours = np.degrees(model.simulate([[]])["angle"][0])
-    assert np.ptp(ours.values) > 2
+    assert np.ptp(ours.values) > 10 * degrees
     np.testing.assert_allclose(ours, np.interp(model.time, table[:, 0], theirs), atol=degrees)

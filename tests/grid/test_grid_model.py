@@ -91,6 +91,12 @@ def test_a_start_beyond_a_governor_limit(two_machines, tables, engine):
     assert two_machines(t_end=0.2).simulate([[0.9]], engine=engine)["status"] == "ok"
 
 
+@both_engines
+def test_absurd_samples_get_a_status_too(two_machines, engine):
+    runs = two_machines(t_end=0.2).simulate([[0.6], [-1e6], [1e308]], engine=engine, workers=1)
+    assert list(runs["status"].values) == ["ok", "no power flow", "no power flow"]
+
+
 def test_explain_names_the_limit(two_machines, tables):
     tables["TGOV1"] = [{"idx": 1, "syn": "small", "VMIN": 0.1}]
     account = two_machines().explain([0.1])

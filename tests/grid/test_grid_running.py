@@ -59,7 +59,23 @@ def test_the_first_use_check_runs_once(two_machines, new_session, monkeypatch):
     for _ in range(2):
         new_session()
         assert two_machines().simulate([[50.0], [0.5]]).attrs["engine"] == "ensemble"
-    assert calls == [1]
+    assert calls == [1, 1]  # one sample that finishes, and one for the kind of failure
+
+
+def test_failures_that_andes_contradicts_are_rerun_on_it(two_machines, new_session, monkeypatch, caplog):
+    run = ensemble.EnsembleEngine.run
+
+    def wrong_above_one(self, values):
+        trajectories, status = run(self, values)
+        trajectories[values[:, 0] > 1], status[values[:, 0] > 1] = np.nan, Status.INITIALISATION_FAILED
+        return trajectories, status
+
+    new_session()
+    monkeypatch.setattr(ensemble.EnsembleEngine, "run", wrong_above_one)
+    model = two_machines()
+    runs = model.simulate([[0.5], [1.1], [50.0]])
+    assert list(runs["status"].values) == ["ok", "ok", "no power flow"] and len(caplog.messages) == 1
+    np.testing.assert_array_equal(runs["angle"][1], model.simulate([[1.1]], engine="andes")["angle"][0])
 
 
 @pytest.mark.parametrize("fault", ["swing", "status", "unsupported"])

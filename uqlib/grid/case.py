@@ -20,6 +20,7 @@ FORMATS = (".xlsx", ".json", ".raw")
 MOST_BYTES = 100_000_000  # a raw file of the whole Eastern Interconnection is about half of this
 STRUCTURAL = ("u", "Sn", "Vn", "Vn1", "Vn2")  # they decide what exists, and what per unit means
 
+Finding = tuple[str, str, bool]  # a short name, a sentence, and whether it needs accepting
 PathLike = str | os.PathLike[str]
 _loaded: Recent["Case"] = Recent(16)
 
@@ -41,8 +42,13 @@ class Case:
     mva: float
     devices: list[Device] = field(repr=False)
     models: dict[str, dict[str, Any]] = field(repr=False)
-    departures: list[tuple[str, str]]
-    notes: list[tuple[str, str]]
+    found_in_files: list[Finding]
+    found_at_setup: list[Finding]
+
+    def findings(self, *, to_accept: bool) -> list[str]:
+        """What ANDES would skip, substitute or correct; or else the notes. Each reads "name: what"."""
+        found = self.found_in_files + self.found_at_setup
+        return [f"{name}: {what}" for name, what, stops in found if stops == to_accept]
 
     def is_event(self, model: str) -> bool:
         return self.models[model]["group"] == "TimedEvent"
@@ -125,12 +131,7 @@ class Case:
             return survey_devices(self.config, devices)
 
         case = _surveyed(digest(json.dumps([self.config, devices]).encode()), survey)
-        # What the files' readers found still holds; what ANDES corrects is judged afresh.
-        edited = {f"{device.model}.{key}" for kind, key, _ in changes for device in self.members(kind)}
-        departures = [
-            item for item in self.departures if item[0] not in edited and item not in case.departures
-        ]
-        return replace(case, departures=departures + case.departures, notes=self.notes)
+        return replace(case, found_in_files=self.found_in_files)
 
 
 def _surveyed(key: str, survey: Callable[[], dict[str, Any]]) -> Case:

@@ -16,8 +16,8 @@ class CaseDescription:
     def __init__(self, case: Case) -> None:
         self._case = case
         self.mva = case.mva
-        self.departures = [f"{name}: {what}" for name, what in case.departures]
-        self.notes = [f"{name}: {what}" for name, what in case.notes]
+        self.departures = case.findings(to_accept=True)
+        self.notes = case.findings(to_accept=False)
         self.models = list(case.models)
 
     def __getitem__(self, name: str) -> pd.DataFrame:

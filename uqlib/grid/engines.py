@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from uqlib.grid.cache import Recent, recall, remember
 from uqlib.grid.choices import unknown
-from uqlib.grid.job import Engine, Job, Status, Unsupported
+from uqlib.grid.job import Engine, Job, Piece, Status, Unsupported
 
 ENGINES = ("ensemble", "andes")
 PROBES = 3  # samples tried, at most, to find one that stock ANDES can finish
@@ -56,7 +57,8 @@ class EngineChoice:
         self.job = job
         self.runners = {name: Runner(job, name) for name in ENGINES}
         self.objection: str | None = None
-        self._announced = False
+        self._doubts: dict[int, bool] = {}  # for each cause of failure met so far: did ANDES contradict it?
+        self._announced: set[str] = set()
 
     def choose(self, engine: str | None, values: np.ndarray) -> tuple[Runner, str]:
         """The runner for a call whose first samples are `values`, and why, if it is not the one preferred."""
@@ -70,10 +72,38 @@ class EngineChoice:
         if engine == "ensemble":
             raise Unsupported(f"The ensemble engine cannot run this case: {objection}. Leave engine= out.")
         note = f"Running on stock ANDES, as the ensemble engine cannot run this case: {objection}."
-        if not self._announced:
-            logger.warning(note)
-            self._announced = True
+        self._announce(note)
         return self.runners["andes"], note
+
+    def confirm_failures(self, piece: Piece, values: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Put the ensemble engine's first failure of each kind to stock ANDES. If ANDES gets further,
+        every run that fails in that way is replaced by ANDES's.
+
+        Loss of synchronism is not put to it: near the boundary, either engine may rightly fall either way.
+        """
+        for cause in (Status.NO_POWER_FLOW, Status.INITIALISATION_FAILED, Status.DIVERGED):
+            failed = np.flatnonzero(piece.status == cause)
+            if len(failed) and self._is_doubted(cause, values(piece.rows[failed[:1]])):
+                self._announce(
+                    f"Samples that end as '{cause.label}' are rerun on stock ANDES, which disagrees."
+                )
+                rerun = self.runners["andes"].engine.run(values(piece.rows[failed]))
+                piece.trajectories[failed], piece.status[failed] = rerun
+
+    def _is_doubted(self, cause: Status, values: np.ndarray) -> bool:
+        if cause not in self._doubts:
+            key = f"{self.job.key} {cause.label}"
+            if (doubted := recall("checks", key)) is None:
+                _, (stock,) = self.runners["andes"].engine.run(values)
+                doubted = bool(stock == Status.OK or (cause != Status.DIVERGED and stock > cause))
+                remember("checks", key, doubted)
+            self._doubts[cause] = doubted
+        return self._doubts[cause]
+
+    def _announce(self, line: str) -> None:
+        if line not in self._announced:
+            logger.warning(line)
+            self._announced.add(line)
 
     def _objection(self, values: np.ndarray) -> str:
         if self.objection is None:

@@ -70,7 +70,7 @@ def case_events(case: Case) -> tuple[Device, ...]:
     """The case's own events that are switched on."""
     events = tuple((model, row) for model, row in case.devices if case.is_event(model) and row.get("u", 1))
     for model, row in events:
-        if 0 <= row.get("t", row.get("tf")) < EARLIEST:
+        if 0 <= row["tf" if model == "Fault" else "t"] < EARLIEST:
             raise ValueError(
                 f"ANDES would skip the case's {model} {row['idx']}: set it at {EARLIEST} s or later."
             )
@@ -102,10 +102,10 @@ def as_devices(events: Iterable[Event], case: Case, t_end: float) -> tuple[Devic
                 ("Fault", {"bus": case.find("Bus", event.bus).idx, "xf": float(event.reactance)} | times)
             )
             continue
-        is_generator = isinstance(event, GeneratorTrip)
-        device = (
-            find_machine(case, event.machine, GENERATORS) if is_generator else case.find("Line", event.line)
-        )
+        if isinstance(event, GeneratorTrip):
+            device = find_machine(case, event.machine, GENERATORS)
+        else:
+            device = case.find("Line", event.line)
         if not case.in_service(device):
             raise ValueError(
                 f"{event}: {device.idx} is out of service in the case, and ANDES cannot switch it."

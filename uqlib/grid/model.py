@@ -69,8 +69,8 @@ class GridModel:
                 f"{self.case_path.name} holds only a power flow. Give its .dyr file as dynamics=."
             )
         self.mva = grid.mva
-        self.accepted = _accepted(grid.departures, accept)
-        self.notes = [f"{name}: {what}" for name, what in grid.notes]
+        self.accepted = _accepted(grid.findings(to_accept=True), accept)
+        self.notes = grid.findings(to_accept=False)
 
         timed = case_events(grid) if events is None else as_devices(events, grid, t_end)
         self._inputs = InputMap(grid, inputs, balance)
@@ -89,7 +89,7 @@ class GridModel:
             self._outputs.variables,
             self._outputs.weights,
             float(t_end),
-            t_end / steps,
+            float(t_end) / steps,
             shares,
             bool(reactive_limits),
             bool(raise_limits),
@@ -196,6 +196,8 @@ class GridModel:
             )
             with closing(run_batches(batches, workers, executor)) as new:
                 for piece in new:
+                    if runner.name == "ensemble":
+                        engines_for(self.job).confirm_failures(piece, batches.values)
                     if store:
                         store.add(samples[piece.rows], piece.trajectories, piece.status)
                     bar.update(len(piece.rows))
@@ -243,13 +245,13 @@ def _load_shares(loads: str | Mapping[str, float]) -> tuple[float, float, float]
     return impedance, current, power
 
 
-def _accepted(departures: list[tuple[str, str]], accept: Iterable[str]) -> list[str]:
-    """The departures as sentences, if each is accepted by name."""
-    names = {name.lower() for name in ([accept] if isinstance(accept, str) else accept)}
-    if refused := [(name, what) for name, what in departures if name.lower() not in names]:
-        lines = "".join(f"\n  {name}: {what}" for name, what in refused)
-        every = list(dict.fromkeys(name for name, _ in departures))
-        raise ValueError(
-            f"ANDES would not simulate this case as written:{lines}\nTo go on regardless: accept={every}"
-        )
-    return [f"{name}: {what}" for name, what in departures]
+def _accepted(departures: list[str], accept: Iterable[str]) -> list[str]:
+    """The departures, if each is accepted by its name."""
+    accepted = {name.lower() for name in ([accept] if isinstance(accept, str) else accept)}
+    names = [departure.partition(":")[0] for departure in departures]
+    if refused := [
+        text for text, name in zip(departures, names, strict=True) if name.lower() not in accepted
+    ]:
+        lines = ["ANDES would not simulate this case as written:", *refused]
+        raise ValueError("\n  ".join(lines) + f"\nTo go on regardless: accept={list(dict.fromkeys(names))}")
+    return departures

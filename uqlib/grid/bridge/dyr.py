@@ -110,9 +110,7 @@ def _add_record(survey: Survey, name: str, record: list[Any], plants: dict[str, 
     row |= {"name": identity, "syn2": known.get("syn2")} | ({"busr": None} if row.get("busr") == 0 else {})
     if name == "GENCLS" and known["H"] == 0:
         row["M"] = INFINITE_INERTIA
-        survey.notes["infinite bus", f"H = 0 means an infinite bus, here M = {INFINITE_INERTIA:g} s"].append(
-            identity
-        )
+        survey.note("infinite bus", f"H = 0 means an infinite bus, here M = {INFINITE_INERTIA:g} s", identity)
     if name in ("REECA1", "REECB1") and known["QFLAG"] == 0 and known["VMIN"] > 0:
         row["Kqi"] = 0.0  # QFLAG = 0 bypasses this integrator, yet ANDES would fail on its start below VMIN
     if name == "REPCA1" and known["line"] is None:

@@ -5,10 +5,11 @@ import json
 from typing import Any
 
 import pandas as pd
+from andes.utils.misc import to_number
 
 from uqlib.grid.bridge.dyr import add_dynamics
 from uqlib.grid.bridge.raw import add_network, read_raw
-from uqlib.grid.bridge.survey import Survey
+from uqlib.grid.bridge.survey import Survey, is_empty
 from uqlib.grid.bridge.system import quiet
 
 # A case may carry ANDES settings. Those of the solvers, the load model and reactive limits are ours to set.
@@ -34,11 +35,15 @@ def _text(content: bytes) -> str:
 
 
 def _read_workbook(content: bytes) -> dict[str, list[dict[str, Any]]]:
-    sheets = pd.read_excel(io.BytesIO(content), sheet_name=None, engine="calamine")
-    return {
-        name.strip(): sheet.dropna(how="all").rename(columns=lambda key: str(key).strip()).to_dict("records")
-        for name, sheet in sheets.items()
-    }
+    """Each sheet's rows under its header, which is the row that names idx, should titles stand above."""
+    tables = {}
+    with pd.ExcelFile(io.BytesIO(content), engine="calamine") as book:
+        for name in map(str, book.sheet_names):
+            top = book.parse(name, header=None, nrows=20).map(lambda cell: str(cell).strip().lower())
+            header = next(iter(top.index[(top == "idx").any(axis=1)]), 0)
+            sheet = book.parse(name, skiprows=header).dropna(how="all")
+            tables[name.strip()] = sheet.to_dict("records")
+    return tables
 
 
 def _survey_tables(tables: Any) -> Survey:
@@ -50,8 +55,14 @@ def _survey_tables(tables: Any) -> Survey:
     ours = [name for name in given if name in OVERRIDDEN or name.partition(".")[0] in IGNORED_SECTIONS]
     survey = Survey({name: value for name, value in given.items() if name not in ours})
     for name in ours:
-        survey.depart("_config", "GridModel's own settings would replace these", f"{name} = {given[name]}")
+        section, _, key = name.partition(".")
+        usual = getattr(getattr(getattr(survey.system, section, None), "config", None), key, given[name])
+        if to_number(str(given[name])) != to_number(str(usual)):
+            survey.depart(
+                "_config", "GridModel's own settings would replace these", f"{name} = {given[name]}"
+            )
     for name, rows in tables.items():
-        for row in rows:
-            survey.add(name, row)
+        used = {key for row in rows for key, value in row.items() if not is_empty(value)}
+        for row in rows:  # a column left wholly empty is one left out; a hole in a filled one is an oversight
+            survey.add(name, {key: value for key, value in row.items() if key in used})
     return survey

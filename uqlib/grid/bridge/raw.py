@@ -172,7 +172,7 @@ def _check_buses(sections: dict[str, list[Record]]) -> None:
 def _name_departures(survey: Survey, raw: RawFile) -> None:
     sections, depart = raw.sections, survey.depart
     shift = 9 if raw.version == 34 else 0
-    locked = survey.notes["locked controls", "Switched shunts and transformer taps stay as the file has them"]
+    locked = [row[0] for (row,) in sections["swshunt"] if row[1] and row[3]]
     kinds = {row[0]: row[3] for (row,) in sections["bus"]}
     for section, name in DROPPED.items():
         if sections[section]:
@@ -212,9 +212,10 @@ def _name_departures(survey: Survey, raw: RawFile) -> None:
             depart("winding ratios", "ANDES would misread the ratio or the voltage base of a winding", where)
         if windings[0][6 + shift] > 0:
             locked.append(where)
-    locked += [row[0] for (row,) in sections["swshunt"] if row[1] and row[3]]
-    if not locked:
-        survey.notes.popitem()
+    for where in locked:
+        survey.note(
+            "locked controls", "Switched shunts and transformer taps stay as the file has them", where
+        )
 
 
 def _ratio_is_misread(row: list[Any], windings: Record) -> bool:

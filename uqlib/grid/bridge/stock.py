@@ -8,6 +8,7 @@ from scipy.interpolate import CubicSpline
 
 from uqlib.grid.bridge.system import (
     build_system,
+    initialise,
     quiet,
     set_parameters,
     solve_power_flow,
@@ -47,8 +48,7 @@ class StockEngine:
                 return nothing, Status.NO_POWER_FLOW
             tds.config.tf, tds.config.tstep = job.t_end, self.step
             tds.config.no_tqdm, tds.config.save_every = 1, 0
-            tds.init()
-            if not tds.test_ok:
+            if not initialise(system):
                 return nothing, Status.INITIALISATION_FAILED
             tds.config.tol, tds.tol_zero = self.tolerance, self.tolerance / 1e6
             recorder = _Recorder(system, job)

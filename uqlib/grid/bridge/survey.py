@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from andes.core.param import ExtParam
 
-from uqlib.grid.bridge.system import empty_system, quiet
+from uqlib.grid.bridge.system import empty_system, initialise, quiet
 from uqlib.grid.choices import listing, unknown
 from uqlib.grid.job import Device, Idx
 
@@ -24,14 +24,23 @@ class Survey:
         self.config, self.defaults = config, defaults or {}
         self.devices: list[Device] = []
         self.machine_ids: dict[Idx, Any] = {}
-        self.departures: dict[tuple[str, str], list[Any]] = defaultdict(list)
-        self.notes: dict[tuple[str, str], list[Any]] = defaultdict(list)
+        self._findings: dict[tuple[str, str, bool], list[Any]] = defaultdict(list)
         self.system = empty_system(config)
         self._add_to_system = self.system.add
         self.system.add = self.add  # ANDES's readers, and its setup, add devices too
 
     def depart(self, name: str, what: str, where: Any) -> None:
-        self.departures[name, what].append(where)
+        self._findings[name, what, True].append(where)
+
+    def note(self, name: str, what: str, where: Any) -> None:
+        self._findings[name, what, False].append(where)
+
+    def _take_findings(self) -> list[tuple[str, str, bool]]:
+        findings, self._findings = self._findings, defaultdict(list)
+        return [
+            (name, f"{what} ({listing(where, most=6)})", stops)
+            for (name, what, stops), where in findings.items()
+        ]
 
     def add(self, name: str, row: dict[str, Any]) -> Idx | None:
         if name not in self.system.models and name not in self.system.model_aliases:
@@ -39,10 +48,13 @@ class Survey:
             return None
         model = getattr(self.system, name)
         name, row = model.class_name, self._clean(model, row)
-        if name == "TimeSeries" or row.get("rand"):
-            raise ValueError(
-                f"{name} devices that read files or draw random numbers cannot be repeated. Remove them."
+        if name == "TimeSeries" or (row.get("rand") and row.get("u", 1)):
+            self.depart(
+                name,
+                "A device that reads a file or draws random numbers would be left out",
+                row.get("idx", "?"),
             )
+            return None
         if name == "Output":  # it only narrows what ANDES itself would save
             return None
         if "idx" in row and row["idx"] in self.system.groups[model.group].uid:
@@ -58,32 +70,39 @@ class Survey:
         return row["idx"]
 
     def _clean(self, model: Any, row: dict[str, Any]) -> dict[str, Any]:
-        """The row in plain Python types, without its empty cells and unknown columns."""
+        """The row in plain Python types and ANDES's spelling, without empty cells and unknown columns."""
         clean = {key: value for key, value in self.defaults.items() if key in model.params}
-        for key, value in row.items():
-            value = value.item() if isinstance(value, np.generic) else value
-            if key == "uid" or value is None or (isinstance(value, float) and math.isnan(value)):
-                continue
-            if key not in model.params and key != "idx":
-                what = "ANDES has no such parameter, and would skip it"
-                self.depart(f"{model.class_name}.{key}", what, row.get("idx", model.n + 1))
-                continue
-            if (
-                key in model.num_params
-                and _is_number(model.params[key])
-                and not isinstance(value, int | float)
-            ):
+        label = row.get("idx", f"number {model.n + 1}")
+        for column, cell in row.items():
+            key, value = _spelling(model, column), _plain(cell)
+            parameter = model.num_params.get(key)
+            if key not in model.params:
+                if key != "uid" and value is not None:
+                    self.depart(
+                        f"{model.class_name}.{key}", "ANDES has no such parameter, and would skip it", label
+                    )
+            elif parameter is None or not _is_number(parameter):
+                if value is not None:
+                    clean[key] = int(value) if isinstance(value, float) and value.is_integer() else value
+            elif value is None:
+                if parameter.default is not None and key not in model.timer_params:
+                    self.depart(
+                        f"{model.class_name}.{key}",
+                        f"ANDES would read an empty cell as {parameter.default}",
+                        label,
+                    )
+            else:
                 try:
-                    value = float(value)
+                    clean[key] = float(value)
                 except (TypeError, ValueError):
-                    device = f"{model.class_name} {row.get('idx', f'number {model.n + 1}')}"
-                    raise ValueError(f"{key} of {device} is {value!r}, which is not a number.") from None
-            clean[key] = value
+                    raise ValueError(
+                        f"{key} of {model.class_name} {label} is {value!r}, which is not a number."
+                    ) from None
         return clean
 
     def finish(self) -> dict[str, Any]:
         """Set the System up, and return everything that later steps need to know of it, as plain data."""
-        system = self.system
+        system, in_files = self.system, self._take_findings()
         if not system.Bus.n:
             raise ValueError("The case has no buses.")
         for model in system.models.values():
@@ -101,14 +120,14 @@ class Survey:
         if system.Bus.nosw_island:
             raise ValueError("Part of the network has no slack generator, so there is no power flow.")
         models = {name: _describe(model) for name, model in system.models.items() if model.n}
-        self._note_raised_limits(models)
+        self._try_as_it_stands(models)
         return {
             "config": self.config,
             "mva": float(system.config.mva),
             "devices": self.devices,
             "models": models,
-            "departures": _sentences(self.departures),
-            "notes": _sentences(self.notes),
+            "found_in_files": in_files,
+            "found_at_setup": self._take_findings(),
         }
 
     def _check_links(self, model: Any) -> None:
@@ -128,14 +147,21 @@ class Survey:
                     error = unknown(link.model.replace("ACNode", "Bus"), other, target.uid)
                     raise ValueError(f"{key} of {model.class_name} {idx}: {error}")
 
-    def _note_raised_limits(self, models: dict[str, Any]) -> None:
-        """Initialise the case as it stands, and see which limits ANDES moved to make that work."""
+    def _try_as_it_stands(self, models: dict[str, Any]) -> None:
+        """Initialise the case, and see what is left static and which limits ANDES moved to succeed."""
         if not self.system.PFlow.run():
-            self.notes["power flow", "ANDES finds no power flow for the case"].append("as it stands")
+            self.note("power flow", "ANDES finds no power flow for the case", "as it stands")
             return
-        self.system.TDS.init()
-        if not self.system.TDS.test_ok:
-            self.notes["initialisation", "ANDES cannot initialise the case"].append("as it stands")
+        if not initialise(self.system):
+            self.note("initialisation", "ANDES cannot initialise the case", "as it stands")
+            return
+        for model in self.system.StaticGen.models.values():
+            for position in np.flatnonzero(model.u.v):  # those that a dynamic device replaces are off by now
+                self.note(
+                    "ideal sources",
+                    "These static generators hold their voltage throughout",
+                    model.idx.v[position],
+                )
         for name, described in models.items():
             model = self.system.models[name]
             limits = {part.upper.name for part in model.discrete.values() if hasattr(part, "upper")}
@@ -146,11 +172,12 @@ class Survey:
 
     def _note_corrections(self, model: Any) -> None:
         # Devices of the Calculation group only compute figures for display, and act on nothing.
-        record = self.notes if model.group == "Calculation" else self.departures
+        record = self.note if model.group == "Calculation" else self.depart
         for (key, rule), devices in model._param_corrections.items():
             fault = {"non_zero": "zero", "non_negative": "negative", "non_positive": "positive"}[rule]
             what = f"ANDES would replace a {fault} value by {model.params[key].default}"
-            record[f"{model.class_name}.{key}", what] += devices
+            for idx in devices:
+                record(f"{model.class_name}.{key}", what, idx)
 
 
 def survey_devices(config: dict[str, Any], devices: list[Device]) -> dict[str, Any]:
@@ -161,12 +188,27 @@ def survey_devices(config: dict[str, Any], devices: list[Device]) -> dict[str, A
         return survey.finish()
 
 
+def _spelling(model: Any, column: Any) -> str:
+    key = str(column).strip()
+    alike = (
+        [key]
+        if key in model.params
+        else [name for name in ("uid", *model.params) if name.lower() == key.lower()]
+    )
+    return alike[0] if len(alike) == 1 else key
+
+
+def _plain(cell: Any) -> Any:
+    value = cell.item() if isinstance(cell, np.generic) else cell
+    return None if is_empty(value) else value.strip() if isinstance(value, str) else value
+
+
+def is_empty(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, float) and math.isnan(cell)) or not str(cell).strip()
+
+
 def _is_number(parameter: Any) -> bool:
     return parameter.vtype in (float, int) and parameter.iconvert is None
-
-
-def _sentences(records: dict[tuple[str, str], list[Any]]) -> list[tuple[str, str]]:
-    return [(name, f"{what} ({listing(where, most=6)})") for (name, what), where in records.items()]
 
 
 def _describe(model: Any) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import logging
 import subprocess
 import sys
 import threading
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -28,7 +29,7 @@ _ANDES_IN_USE = threading.RLock()
 def quiet() -> Iterator[io.StringIO]:
     """Use ANDES with its errors kept in the buffer yielded, not printed: users get statuses instead."""
     logger, errors = logging.getLogger("andes"), io.StringIO()
-    with _ANDES_IN_USE, np.errstate(all="ignore"):
+    with _ANDES_IN_USE, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         before = logger.level, logger.handlers, logger.propagate
         logger.setLevel(logging.ERROR)
         logger.handlers, logger.propagate = [logging.StreamHandler(errors)], False
@@ -104,7 +105,17 @@ def solve_power_flow(system: andes.System) -> bool:
         flow.converged = False
         flow.nr_solve()
         flow.x_sol, flow.y_sol = system.dae.x.copy(), system.dae.y.copy()
-    return flow.converged
+    return flow.converged and bool(np.isfinite(system.dae.g).all())  # it takes NaN for convergence
+
+
+def initialise(system: andes.System) -> bool:
+    """Whether the devices can start at rest from the power flow. ANDES itself only logs it if not."""
+    try:
+        system.TDS.init()
+    except TypeError:  # how ANDES fails when it tries to raise a limit that is a constant of the model
+        logging.getLogger("andes").error("A controller starts above a fixed upper limit.")
+        return False
+    return bool(system.TDS.test_ok)
 
 
 def synchronous_machines(system: andes.System) -> list[tuple[str, Idx]]:
