@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from harness import Benchmark, timed
 
-from uqlib.grid import BusFault, GridModel, Input
+from uqlib.grid import BusFault, GridModel, Input, describe_case
 from uqlib.grid.bridge import build_system
 from uqlib.grid.bridge.stock import StockEngine
 from uqlib.grid.ensemble import EnsembleEngine
@@ -44,12 +44,10 @@ def devices(grid, *models):
 
 def faulted(case, bus, reactance):
     dynamics = case.replace(".raw", ".dyr") if case.endswith(".raw") else None
-    make = partial(GridModel, case, outputs={"v": ("Bus", "v", bus)}, dynamics=dynamics)
-    rows = [row for _, row in devices(make({"v": ("Bus", "v0", bus)}), "PV") if row["p0"] > 0.1][:3]
-    inputs = {
-        f"p{k}": Input("PV", "p0", row["idx"], 0.05 * row["p0"], added=True) for k, row in enumerate(rows)
-    }
-    return make(inputs, events=[BusFault(bus, 1.0, 1.1, reactance)])
+    powers = describe_case(case, dynamics)["PV"]["p0"]
+    inputs = {f"p{idx}": Input("PV", "p0", idx, 0.05 * p0, added=True) for idx, p0 in powers.head(3).items()}
+    events = [BusFault(bus, 1.0, 1.1, reactance)]
+    return GridModel(case, inputs, {"v": ("Bus", "v", bus)}, dynamics=dynamics, events=events)
 
 
 def error_ratio(grid, values):

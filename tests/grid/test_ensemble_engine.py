@@ -80,7 +80,7 @@ def test_no_less_accurate_than_stock_andes_while_limiters_act(keywords, power, d
 def test_power_flow_initialisation_and_their_failures_are_those_of_andes():
     outputs = [*OUTPUTS, ("ESST3A", "VB_y", "ESST3A_2"), ("REECA1", "Iqmax", 1)]
     this = job(events=[], t_end=1 / 30, outputs=outputs, settings={"TGOV1.VMIN": 0.3}, reactive_limits=True)
-    samples = np.array([[0.0], [0.3], [0.8], [60.0]])
+    samples = np.array([[0.0], [0.3], [1.2], [60.0]])
     (ours, status), (stock, stock_status) = EnsembleEngine(this).run(samples), StockEngine(this).run(samples)
     assert list(status) == list(stock_status)
     assert set(status) == {Status.OK, Status.INITIALISATION_FAILED, Status.NO_POWER_FLOW}
