@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.fft import dct
 from scipy.special import chdtri
 
@@ -84,13 +83,8 @@ def freeing_gain(linear: Linearised, free: np.ndarray) -> float:
     return float(descent / size @ np.linalg.solve(information, descent / size))
 
 
-def assess(
-    solution: Solution, rivals: Sequence[Solution] = (), advice: str = "", extra: ArrayLike = 0.0
-) -> SwingFit:
-    """Estimates at the record's sorted rows.
-
-    `rivals` are other local optima, which may fit about as well; `extra` is a further error of each column.
-    """
+def assess(solution: Solution, rivals: Sequence[Solution], advice: str) -> SwingFit:
+    """Estimates at the record's sorted rows. `rivals` are other solutions, which may fit about as well."""
     problem, table = solution.problem, solution.table
     record, count = problem.record, int(problem.record.seen.sum())
     freedom = count - problem.unknowns
@@ -105,7 +99,7 @@ def assess(
 
     factor = inflation * count / freedom
     each_column = np.tile(np.eye(table.shape[1]), (len(table), 1, 1))
-    std = np.hypot(np.sqrt(factor * linear.variance(each_column, np.arange(len(table)))), extra)
+    std = np.sqrt(factor * linear.variance(each_column, np.arange(len(table))))
     for rival in rivals:
         if (rival.deviance - solution.deviance) / factor < 10:
             std = np.maximum(std, np.abs(rival.table - table) / 2)

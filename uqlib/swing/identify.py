@@ -14,9 +14,10 @@ from uqlib.swing.equations import ANGLE, DAMPING, LOG_INERTIA, SPEED, Network, b
 from uqlib.swing.problem import Problem
 from uqlib.swing.record import Record, numbers, read_record
 from uqlib.swing.result import Estimate, SwingFit, SwingWarning
-from uqlib.swing.search import Solver, search, together_or_apart
+from uqlib.swing.search import Solver, lighter, search, together_or_apart
 
 METHODS = ("pinn", "shooting")
+WEAK = 0.06  # the relative standard error past which an inertia is put to a further test
 
 
 def identify_swing(
@@ -132,7 +133,10 @@ def _with_network(
     advice = "Check the units, the given values, and that the record holds no switching event."
     if count > 1:
         advice += f" The rows were read as {count} trajectories; trajectory= can say otherwise."
-    return assess(found[0], found[1:], advice)
+    fit = assess(found[0], found[1:], advice)
+    weak = np.flatnonzero(fit.inertia.std > WEAK * fit.inertia.value)
+    rivals = lighter(found[0], weak, solve) if fit.status != "misfit" else []
+    return assess(found[0], found[1:] + rivals, advice) if rivals else fit
 
 
 def _initial_states(initial: ArrayLike | None, count: int, machines: int) -> np.ndarray:

@@ -23,13 +23,15 @@ def convincing(solution: Solution) -> bool:
     problem = solution.problem
     if not solution.converged or problem.record.seen.sum() < 6 * problem.unknowns + 20:
         return False
-    clear = solution.unexplained < 0.6 or (len(solution.table) == 1 and swing_evidence(solution) > 4)
+    clear = swing_evidence(solution) > (3 if solution.unexplained < 0.3 else 10 * len(solution.table))
     return clear and residual_structure(solution)[1] < 0.03
 
 
 def _rungs_worth_trying(best: Solution) -> float:
     """A fit that follows most of many labels has about the right period, so far rungs cannot do better."""
-    if best.unexplained > 0.3 or best.problem.record.seen.sum() < 10 * best.problem.unknowns + 30:
+    if best.unexplained > 0.3 or swing_evidence(best) < 3:
+        return np.inf
+    if best.problem.record.seen.sum() < 10 * best.problem.unknowns + 30:
         return np.inf
     return 5 if residual_structure(best)[1] else 2
 
@@ -71,6 +73,23 @@ def together_or_apart(together: Problem, apart: Problem, solve: Solver) -> list[
     if not (joint and separate):
         return joint or separate
     return joint if joint[0].deviance - separate[0].deviance < threshold else separate
+
+
+def lighter(best: Solution, machines: np.ndarray, solve: Solver) -> list[Solution]:
+    """Fits with one of these machines held at a tenth of its inertia, as rivals to a weak estimate.
+
+    When a swing falls between a few labels, every lighter machine fits as well, which no curvature at the
+    optimum can reveal.
+    """
+    problem, rivals = best.problem, []
+    for machine in machines:
+        table, shared = best.table.copy(), problem.shared.copy()
+        table[:, machine], shared[machine] = table[:, machine] - np.log(10), False
+        if shared.any():
+            sketch = Sketch(problem.record, problem.network, pooled=not problem.own.any())
+            with suppress(np.linalg.LinAlgError):
+                rivals.append(solve(replace(problem, given=table, shared=shared), table, sketch))
+    return rivals
 
 
 def _ladder(problem: Problem, sketch: Sketch, guess: np.ndarray) -> Iterator[np.ndarray]:
