@@ -69,13 +69,14 @@ def _transport(source: np.ndarray, target: np.ndarray) -> float:
     return float(np.sqrt(unit * ot.emd2([], [], cost / unit, numItermax=10**9)))
 
 
-def msi(model: Any, n: int = 4096, seed: int = 0, standardise: bool = False) -> Smoothness:
+def msi(model: Any, n: int | None = None, seed: int = 0, standardise: bool = False) -> Smoothness:
     """The map smoothness index of eq. 20, sqrt(E |J|_F^2 / M), by finite differences at n Sobol points.
 
     By the Gaussian Poincare inequality it is at least the root of the inputs' mean variance, with equality
     only for a linear map. It has the inputs' units; standardise=True measures each input in its own
     standard deviations, and the bound is then 1. The jumps of a discrete input are not counted.
     """
+    n = max(2048, 2**16 // (model.dim + 1)) if n is None else n  # a few steep places carry much of the mean
     z, step = ndtri(sobol_points(n, model.dim, seed)), 1e-6
     x = model.to_physical(z)
     squares = sum(((model.to_physical(z + step * axis) - x) / step) ** 2 for axis in np.eye(model.dim))
