@@ -9,12 +9,12 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from uqlib.report.theme import COLOURS
 from uqlib.study.findings import Findings
 
 MOST_INPUTS, MOST_CONTINGENCIES, MOST_OUTPUTS = 6, 5, 12  # drawn; the tables hold them all
 BANDS = (("1%", "99%", 0.15), ("5%", "95%", 0.3), ("25%", "75%", 0.5))
-RESULT, LIMIT = COLOURS["Flow"], COLOURS["Copula"]
+RESULT, LIMIT, DATA = "C0", "C1", "0.55"
+FITTED = {"flow": "C0", "copula": "C1"}  # in the notebooks' theme, these methods' own colours
 
 
 def _plain(text: str, width: int = 36) -> str:
@@ -23,6 +23,7 @@ def _plain(text: str, width: int = 36) -> str:
 
 
 def _panels(count: int, columns: int = 2, height: float = 2.5) -> list[Axes]:
+    columns = min(columns, count)
     rows = -(-count // columns)
     figure = plt.figure(figsize=(9, 0.5 + height * rows))
     return [figure.add_subplot(rows, columns, n + 1) for n in range(count)]
@@ -66,17 +67,17 @@ def plot_data(findings: Findings) -> None:
     names = [name for name in points if name != "source"][:MOST_INPUTS]
     kind = points["source"].iloc[-1]
     data, fitted = (points[points["source"] == source] for source in ("data", kind))
-    colour, size = COLOURS[kind.capitalize()], min(9, 2.6 * len(names) + 1.5)
+    colour, size = FITTED[kind], min(9, 2.6 * len(names) + 1.5)
     grid = plt.subplots(len(names), len(names), figsize=(size, 0.85 * size), squeeze=False, sharex="col")[1]
     for (i, j), axes in np.ndenumerate(grid):
         x, y = names[j], names[i]
         if i == j:
             edges = np.histogram_bin_edges(points[x], 25)
-            axes.hist(data[x], edges, color=COLOURS["Data"], alpha=0.6, label="data")
+            axes.hist(data[x], edges, color=DATA, alpha=0.6, label="data")
             axes.hist(fitted[x], edges, color=colour, histtype="step", label=f"fitted {kind}")
             axes.set_yticks([])
         elif i > j:
-            axes.scatter(data[x], data[y], s=5, color=COLOURS["Data"], linewidths=0)
+            axes.scatter(data[x], data[y], s=5, color=DATA, linewidths=0)
             axes.scatter(fitted[x], fitted[y], s=3, color=colour, alpha=0.5, linewidths=0)
             if len(failed):
                 axes.scatter(failed[x], failed[y], s=14, color="black", marker="x", label="failed run")

@@ -25,7 +25,7 @@ class _ThisPython(AsyncKernelManager):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
-        self.transport_encryption = "auto"  # or else the kernel warns the user of plain text on loopback
+        self.transport_encryption = "auto"
 
 
 def write_report(findings: Findings) -> None:
@@ -42,6 +42,7 @@ def write_report(findings: Findings) -> None:
             cwd=findings.folder,
             progress_bar=False,
             kernel_manager_class=_ThisPython,
+            extra_arguments=["--log-level=CRITICAL"],  # it would log its own shutdown as an interruption
         )
     del executed.metadata["papermill"]  # it names the scratch folder
     write_text(nbformat.writes(executed), findings.report.with_suffix(".ipynb"))

@@ -1,7 +1,7 @@
 # %% [markdown] tags=["lesson"]
 # # Which contingency should I worry about, on my grid and my data?
 #
-# This notebook goes beyond the papers. It runs in under half a minute.
+# This notebook goes beyond the papers. It runs in about half a minute.
 #
 # **Answer.** Describe the case, the data, the contingencies and the limits in one TOML file. `uq.run_study`
 # ranks the contingencies by the share of operating points that cross a limit or fail, with error bars.
@@ -155,7 +155,7 @@ from uqlib.study.assembly import Study
 if not (study_file or results):
     example = Study(study)
     for name, model in example.models().items():
-        runs = model.simulate(example.data, progress=False)
+        runs = model.simulate(example.data, engine="ensemble", progress=False)
         runs["angle"] = np.degrees(runs["angle"])
         crossed = runs["status"] != "ok"
         for limit in example.limits:  # all of the example's limits are lower ones
