@@ -128,7 +128,7 @@ def test_msi_agrees_with_automatic_differentiation():
         dim = 3
 
         def to_physical(self, z):
-            return list(network.generate(z))[-1]
+            return network.generate(z)[-1]
 
     x = torch.tensor(Bare().to_physical(stats.norm.ppf(sobol_points(512, 3, 0))))
     towards_latent = torch.autograd.functional.jacobian(lambda x: network(x)[0].sum(0), x).transpose(0, 1)
@@ -166,6 +166,22 @@ def test_fitting_repeats_and_leaves_global_state_alone():
     np.testing.assert_array_equal(first, again)
     assert not np.array_equal(first, other)
     assert torch.equal(state, torch.get_rng_state())
+
+
+def test_flows_run_on_one_thread_and_give_the_others_back(monkeypatch):
+    seen, transform, before = set(), Spline.transform, torch.get_num_threads()
+
+    def watched(*arguments, **keywords):
+        seen.add(torch.get_num_threads())
+        return transform(*arguments, **keywords)
+
+    monkeypatch.setattr(Spline, "transform", watched)
+    torch.set_num_threads(2)
+    flow = fit_flow(DATA[:100], steps=1)
+    flow.log_prob(flow.sample(5))
+    after = torch.get_num_threads()
+    torch.set_num_threads(before)
+    assert (seen, after) == ({1}, 2)
 
 
 def test_columns_are_matched_by_name():

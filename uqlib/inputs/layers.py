@@ -4,6 +4,7 @@ Conditioners use SiLU, as ReLU would put kinks in a map that polynomial chaos ne
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -21,6 +22,17 @@ from uqlib.inputs.spline import rational_quadratic
 SPLINE_RANGE = 6.0  # whitening moves rare rows of a mixture well past 4
 UNIT_SLOPE = float(np.log(np.expm1(1 - 1e-3)))  # nflows's slopes and scales are 1e-3 + softplus(parameter)
 MAX_WEIGHTS = 50_000_000
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """These operations are too small to share, and on a busy machine threads spend their time waiting."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 class Autoregressive(AutoregressiveTransform):
@@ -55,12 +67,10 @@ class Autoregressive(AutoregressiveTransform):
 
         for known, column in enumerate(columns):
             for depth, linear in enumerate(hidden):
-                states[depth + 1][linear.degrees == known] = functional.silu(
-                    units(linear, known, states[depth])
-                )
-            output, slope = self.transform(
-                column[None], units(last, known + 1, states[-1])[None], inverse=True
-            )
+                ready = linear.degrees == known
+                states[depth + 1][ready] = functional.silu(units(linear, known, states[depth]))
+            parameters = units(last, known + 1, states[-1])
+            output, slope = self.transform(column[None], parameters[None], inverse=True)
             states[0][known] = output[0]
             log_det -= slope[0].log()
         return states[0].T, log_det
@@ -157,19 +167,22 @@ class Network(transforms.CompositeTransform):
             raise ValueError(f"the flow has {self.weights().size} weights, not {weights.size}")
         vector_to_parameters(torch.tensor(weights, dtype=torch.float64), self.double().parameters())
 
+    @one_thread()
     @torch.no_grad()
     def normalise(self, white: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Latent points, and the log determinant of the map to them."""
         moved, log_det = self(torch.from_numpy(white[:, self.columns]))
         return self._with_columns(white, moved), log_det.numpy()
 
+    @one_thread()
     @torch.no_grad()
-    def generate(self, z: np.ndarray) -> Iterator[np.ndarray]:
+    def generate(self, z: np.ndarray) -> list[np.ndarray]:
         """The points after each layer, on the way from the latent space."""
-        moved = torch.from_numpy(z[:, self.columns])
+        moved, stages = torch.from_numpy(z[:, self.columns]), []
         for layer in reversed(self._transforms):
             moved, _ = layer.inverse(moved)
-            yield self._with_columns(z, moved)
+            stages.append(self._with_columns(z, moved))
+        return stages
 
     def _with_columns(self, points: np.ndarray, moved: Tensor) -> np.ndarray:
         points = points.copy()

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from uqlib.inputs.layers import Network
+from uqlib.inputs.layers import Network, one_thread
 
 MAX_CHECKED_ROWS = 8192
 PATIENCE = 2  # checks without a gain, before the learning rate is cut
@@ -18,6 +18,7 @@ def _losses(network: Network, rows: Tensor) -> Tensor:
     return 0.5 * z.square().sum(1) - log_det
 
 
+@one_thread()
 def train(
     network: Network,
     white: np.ndarray,
