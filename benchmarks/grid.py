@@ -1,0 +1,121 @@
+"""What GridModel adds around its engines, beside ANDES used directly.
+
+With the argument `million`, it instead prints the peak memory of a million 14-bus runs; with `psse`, the
+distance from PSS/E's trajectories in the folder that UQLIB_REFERENCE_DATA names.
+"""
+
+import os
+import resource
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from harness import Benchmark, timed
+
+import uqlib as uq
+from uqlib.grid import case as cases
+from uqlib.grid.cache import Recent
+from uqlib.grid.engines import engines_for
+from uqlib.report.grids import ieee14
+
+METHOD = """
+Loading compares `andes.load` with making a `GridModel`, which also audits the case: at first sight, and in
+a later session, from the cache on disk. Simulation is the 14-bus study on one core; ANDES used directly
+loads the case, solves it and integrates, for each sample, and its time is that of one sample times their
+number (so this ratio includes loading, which the engine benchmark leaves out). Overheads are relative
+to the bare engine on the same samples.
+"""
+QUIET = {"workers": 1, "progress": False}
+
+
+def andes_load(name):
+    import andes
+
+    return andes.load(andes.get_case(name), default_config=True, no_output=True)
+
+
+def andes_run():
+    system = andes_load("ieee14/ieee14_solar.xlsx")
+    system.PFlow.run()
+    system.TDS.config.tf, system.TDS.config.no_tqdm = 10.0, 1
+    system.TDS.run()
+
+
+def loading(bench):
+    for label, name in (("14-bus", "ieee14/ieee14_solar.xlsx"), ("GB", "GBnetwork/GBnetwork.xlsx")):
+
+        def in_a_new_session(name=name):
+            cases._loaded = Recent(1)
+            return uq.GridModel(name, {}, {"frequency": uq.Frequency()})
+
+        theirs, _ = timed(lambda name=name: andes_load(name))
+        bench.speed(f"Load {label}, first sight", timed(in_a_new_session, repeat=1)[0], "andes.load", theirs)
+        bench.speed(f"Load {label}, later", timed(in_a_new_session)[0], "andes.load", theirs)
+        seconds, _ = timed(lambda name=name: repr(uq.describe_case(name)))
+        bench.speed(f"describe_case, {label}, once loaded", seconds)
+
+
+def simulating(bench, folder):
+    model, rng = ieee14(), np.random.default_rng(0)
+    model.simulate(rng.random((1, 3)), **QUIET)
+    engine = engines_for(model.job).runners["ensemble"].engine
+    one_run, _ = timed(andes_run, repeat=2, patience=5)
+    for n in (64, 640, 6400):
+        samples, store = rng.random((n, 3)), folder / str(n)
+        bare, _ = timed(lambda x=samples: engine.run(model.parameter_values(x)))
+        plain, _ = timed(lambda x=samples: model.simulate(x, **QUIET))
+        storing, _ = timed(lambda x=samples, store=store: model.simulate(x, cache=store, **QUIET), repeat=1)
+        reading, _ = timed(lambda x=samples, store=store: ieee14().simulate(x, cache=store, **QUIET))
+        bench.speed(f"simulate, {n:,} samples", plain, "ANDES directly", n * one_run)
+        bench.speed(f"simulate, {n:,} samples found in the store", reading, "simulating them", plain)
+        bench.accuracy(f"Time of simulate over the engine's, {n:,} samples", plain / bare)
+        bench.accuracy(f"The same while storing, {n:,} samples", storing / bare)
+    seconds, _ = timed(lambda: sum(batch.sizes["sample"] for batch in model.stream(samples, **QUIET)))
+    bench.speed(f"stream, {n:,} samples", seconds, "ANDES directly", n * one_run)
+
+
+def million():
+    samples = np.random.default_rng(0).random((1_000_000, 3))
+    with tempfile.TemporaryDirectory() as store:
+        runs = ieee14().simulate(samples, cache=store)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    finished = int((runs["status"] == "ok").sum())
+    print(f"{finished:,} runs ok; results {runs.nbytes / 1e9:.2f} GB; peak memory {peak / 1e9:.2f} GB")
+
+
+def psse():
+    for folder, machine, line in (
+        ("Test01", "102 1", "101-102 1"),
+        ("GENROU", "102 1", "101-102 1"),
+        ("MultiGen", "102 EG", "101-103 1"),
+    ):
+        files = Path(os.environ["UQLIB_REFERENCE_DATA"], "psse", folder)
+        raw, dyr, csv = (next(files.glob(pattern)) for pattern in ("*.raw", "*.dyr", "*.csv"))
+        table = np.loadtxt(csv, delimiter=",", skiprows=2)
+        relative = folder == "MultiGen"
+        output = uq.RotorAngle(machine, "101 1") if relative else ("SynGen", "delta", machine)
+        theirs = table[:, 6] - table[:, 1] if relative else table[:, 1]
+        settings = {"dynamics": dyr, "events": [uq.LineTrip(line, 1.0)], "accept": ["REPCA1.line"]}
+        for step in (1 / 30, 0.005):
+            model = uq.GridModel(raw, {}, {"angle": output}, 10.0, step=step, **settings)
+            runs = model.simulate([[]], **QUIET)
+            gap = np.abs(np.degrees(runs["angle"].values[0]) - np.interp(model.time, table[:, 0], theirs))
+            print(
+                f"{folder}, step {step:.3f} s, {runs.attrs['engine']}: swing {np.ptp(theirs):.2f}°, "
+                f"difference {gap[0]:.0e}° at the start and at most {gap.max():.3f}°"
+            )
+
+
+def main():
+    bench = Benchmark("grid", "Grid models", METHOD)
+    with tempfile.TemporaryDirectory() as folder:
+        simulating(bench, Path(folder))
+        os.environ["UQLIB_CACHE"] = folder
+        cases._loaded = Recent(1)
+        loading(bench)
+    bench.save()
+
+
+if __name__ == "__main__":
+    {"": main, "million": million, "psse": psse}["".join(sys.argv[1:])]()
