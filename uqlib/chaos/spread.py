@@ -60,7 +60,7 @@ def spread_order(rows: np.ndarray, seed: int) -> Iterator[int]:
     placed = (points + tame(points)) / (2 * np.sqrt(SQUARED_LENGTH * inputs))
     floor = 1e-9 * variance
     factor = np.empty((min(CHOSEN_WITH_CARE, len(pool)), len(pool)))
-    seen = set()
+    seen = set()  # adding 0.0 to a key makes -0.0 the same row
     for k in range(len(factor)):
         odds = np.cumsum(weights * variance * (variance > floor))
         if odds[-1] == 0:
@@ -72,9 +72,9 @@ def spread_order(rows: np.ndarray, seed: int) -> Iterator[int]:
         best = (columns**2 @ weights / variance[trials]).argmax()
         factor[k] = columns[best] / np.sqrt(variance[trials[best]])
         variance = variance - factor[k] ** 2
-        seen.add(points[trials[best]].tobytes())
+        seen.add((points[trials[best]] + 0.0).tobytes())
         yield int(pool[trials[best]])
     for row in rng.permutation(len(rows)):
-        if (key := rows[row].tobytes()) not in seen:
+        if (key := (rows[row] + 0.0).tobytes()) not in seen:
             seen.add(key)
             yield int(row)

@@ -1,15 +1,11 @@
 """Results on disk: a NumPy archive with a JSON header, described in docs/propagate.md."""
 
-import json
 import os
-import tempfile
-import zipfile
-import zlib
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from uqlib.inputs.archive import read_archive, write_archive
 from uqlib.study.population import Population, Survey
 from uqlib.study.response import Response
 from uqlib.study.result import Result
@@ -21,7 +17,7 @@ RESPONSE = ("values", "offset", "modes", "scores", "residuals")
 
 def save_result(result: Result, path: str | os.PathLike) -> None:
     survey, population, runs = result._survey, result._survey.population, result.runs
-    header = {"format": FORMAT, "version": VERSION, "method": result.method, "layout": runs.layout}
+    header: dict[str, Any] = {"method": result.method, "layout": runs.layout}
     header |= {"inputs": runs.input_names, "outputs": result.output_names, "seed": population.seed}
     header |= {"observed": population.observed, "independent": population.independent}
     arrays: dict[str, Any] = {"rows": population.rows, "run_at": survey.run_at, "chance": survey.chance}
@@ -30,25 +26,13 @@ def save_result(result: Result, path: str | os.PathLike) -> None:
         arrays |= {f"output.{k}.{part}": getattr(response, part) for part in RESPONSE}
         if result._expansion_moments:
             arrays[f"output.{k}.moments"] = result._expansion_moments[name]
-    with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
-        np.savez(draft := Path(folder, "result.npz"), header=json.dumps(header), allow_pickle=False, **arrays)
-        draft.replace(path)
+    write_archive(path, FORMAT, VERSION, header, arrays)
 
 
 def load_result(path: str | os.PathLike, model: Any = None, **keywords: Any) -> Result:
     """Read what `Result.save` wrote. With the `model` (and simulate's keywords), `exceedance` can run it."""
-    try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            header = json.loads(archive["header"].item())
-            if header["format"] != FORMAT:
-                raise ValueError(f"it holds a {header['format']}")
-            if header["version"] > VERSION:
-                raise ValueError(
-                    f"its format version {header['version']} is newer than {VERSION}; update uqlib"
-                )
-            result = _restore(header, dict(archive))
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(f"{path} cannot be read as a {FORMAT}: {error}") from error
+    with read_archive(path, FORMAT, VERSION) as (header, arrays):
+        result = _restore(header, dict(arrays))
     if model is not None:
         if list(getattr(model, "input_names", result.input_names)) != result.input_names:
             raise ValueError(

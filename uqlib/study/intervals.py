@@ -67,26 +67,32 @@ class Probability(float):
     """The simulations spent on it beyond the study's own."""
     conditional: bool
     """Whether it is a share of only those operating points whose runs do not fail."""
-    _surrogate: Error
+    surrogate_error: Error
     _rows: Error
-    _unseen: float
+    _unseen: tuple[float, int] | None
 
     @classmethod
     def of(
-        cls, value: float, surrogate: Error, rows: Error, runs: int, conditional: bool, unseen: float = np.inf
+        cls,
+        value: float,
+        surrogate: Error,
+        rows: Error,
+        runs: int,
+        conditional: bool,
+        unseen: tuple[float, int] | None,
     ) -> "Probability":
-        """`rows` holds what the record is worth; `unseen` is the number of runs that all went one way."""
+        """`rows` is what the record is worth; `unseen` the failed share, 0 or 1, of runs that all agree."""
         self = cls(value)
-        self._surrogate, self._rows, self._unseen = surrogate, rows, unseen
+        self.surrogate_error, self._rows, self._unseen = surrogate, rows, unseen
         self.runs, self.conditional = runs, conditional
         return self
 
     def interval(self, level: float = 0.95, source: str = "both") -> tuple[float, float]:
         """(low, high), for the error of the "surrogate", of the finite "data", or of "both"."""
         tail, value = tail_of(level, source), float(self)
-        surrogate = self._surrogate.around(value, tail)
-        if np.isfinite(self._unseen):
-            surrogate = share_interval(value, self._unseen, tail)
+        surrogate = self.surrogate_error.around(value, tail)
+        if self._unseen:  # no edge of failure has shown itself, but one may hide between the runs
+            surrogate = tuple(np.add(surrogate, share_interval(*self._unseen, tail)) - self._unseen[0])
         data = share_interval(value, self._rows.size, tail, self._rows.freedom)
         low, high = np.clip(combine(value, surrogate, data, source), 0, 1)
         return (np.nan, np.nan) if np.isnan(value) else (float(low), float(high))

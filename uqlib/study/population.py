@@ -118,13 +118,14 @@ class Survey:
         return np.sqrt(self.chance * (1 - self.chance))
 
     def probability(
-        self, event: np.ndarray, doubt: np.ndarray, conditional: bool, runs: int = 0
+        self, event: np.ndarray, doubt: np.ndarray, with_failures: bool, runs: int = 0
     ) -> Probability:
-        """The share of rows with an `event` (its chance at each row), of all rows or of those that survive.
+        """The share of rows with an `event`: of all rows if it includes failing, or else of the survivors.
 
         Rows nearest to the same run are taken to be misjudged together, and other rows independently.
         """
-        population = self.population
+        population, failed = self.population, self.runs.failed
+        conditional = bool(failed.any()) and not with_failures
         among = self.survives if conditional else np.ones(len(event), bool)
         counted = among & population.counted
         value = event[counted].mean() if counted.any() else np.nan
@@ -132,13 +133,9 @@ class Survey:
         unsure = np.flatnonzero(doubt > 1e-4)
         cells = nearest(population.points[unsure], population.standardise(self.runs.samples))
         error = Error(np.linalg.norm(np.bincount(cells, doubt[unsure])) / max(1, counted.sum()), 10)
-        return Probability.of(value, error, population.worth_for(event, among), runs, conditional)
-
-    def failure(self) -> Probability:
-        share = self.probability(self.chance, self.doubt, conditional=False)
-        if len(set(self.runs.failed)) == 1 and (self.run_at < 0).any():
-            share._unseen = len(self.runs)  # no boundary has shown itself, but one may hide between the runs
-        return share
+        one_sided = with_failures and len(set(failed)) == 1 and (self.run_at < 0).any()
+        unseen = (float(failed[0]), len(failed)) if one_sided else None
+        return Probability.of(value, error, population.worth_for(event, among), runs, conditional, unseen)
 
     def failure_causes(self) -> dict[str, float]:
         """The failed share, split by the status of the nearest failed run."""

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -155,31 +155,36 @@ def _order(population: Population) -> Iterator[int]:
     return (first + row for row in spread_order(population.points[first:], population.seed))
 
 
+def _next_batch(survey: Survey, order: Iterator[int]) -> Iterator[int]:
+    """Once runs fail, half of a batch goes to the rows whose fate is most in doubt."""
+    population, made = survey.population, len(survey.runs)
+    doubtful = population.draw(
+        survey.doubt**2 * population.counted, made // 4 * (made < CLASSIFIED_RUNS), made
+    )
+    taken = {row.tobytes() for row in population.rows[doubtful]}
+    others = (row for row in order if survey.run_at[row] < 0 and population.rows[row].tobytes() not in taken)
+    return chain(doubtful, others)
+
+
 def _adapt(simulate: Simulator, population: Population, budget: int, tolerance: float | None) -> Result:
     """Run batches whose sizes do not depend on the budget, so that all budgets share one design."""
     order = _order(population)
     runs = simulate(population.rows[list(islice(order, min(budget, FIRST_BATCH)))])
-    while True:
-        result = Result(Survey.of(population, runs), simulate)
-        survey, size = result._survey, len(runs) // 2
-        if tolerance and result.error <= tolerance:
-            return result
-        # Once runs fail, half of each batch goes to the rows whose fate is most in doubt.
-        wanted = size // 2 if len(runs) < CLASSIFIED_RUNS else 0
-        rows = population.draw(survey.doubt**2 * population.counted, wanted, len(runs)).tolist()
-        taken = {population.rows[row].tobytes() for row in rows}
-        fresh = (
-            row for row in order if survey.run_at[row] < 0 and population.rows[row].tobytes() not in taken
-        )
-        rows = (rows + list(islice(fresh, max(0, min(size, budget - len(runs)) - len(rows)))))[
-            : budget - len(runs)
-        ]
-        if not rows:
-            if tolerance:
-                missed = f"the tolerance {tolerance:g} was not met in {len(runs)} runs"
-                warnings.warn(f"{missed}: the error is {result.error:.2g}; raise the budget", stacklevel=3)
-            return result
+    while len(runs) < budget:
+        source = order
+        if tolerance or runs.failed.any():
+            survey = Survey.of(population, runs)
+            result, source = Result(survey, simulate), _next_batch(survey, order)
+            if tolerance and not result.error > tolerance:  # NaN, as when all runs fail, stops too
+                return result
+        if not (rows := list(islice(source, min(len(runs) // 2, budget - len(runs))))):
+            break
         runs += simulate(population.rows[rows])
+    result = Result(Survey.of(population, runs), simulate)
+    if tolerance and result.error > tolerance:
+        missed = f"the tolerance {tolerance:g} was not met in {len(runs)} runs"
+        warnings.warn(f"{missed}: the error is {result.error:.2g}; raise the budget", stacklevel=3)
+    return result
 
 
 def _algorithm_1(

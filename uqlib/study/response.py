@@ -17,6 +17,7 @@ from uqlib.study.population import Survey
 MIN_RUNS = 3
 VALUES_AT_ONCE = 2**20
 NEIGHBOURS = 4
+ROUNDING = 1e-13
 
 
 class Estimate(NamedTuple):
@@ -143,6 +144,8 @@ class Response:
 
         deviations = self.values[fitted_runs(survey)] - mean
         errors += self._unsure_shares**2 @ np.array([deviations, deviations**2 - variance]) ** 2
+
+        errors += bool(len(guessed)) * (ROUNDING * np.array([np.sqrt(variance + mean**2), variance])) ** 2
 
         freedom = max(4, (shares**2).sum() ** 2 / max((shares**4).sum(), 1e-300))
         std = np.sqrt(np.maximum(moments[1], 0))

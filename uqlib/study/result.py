@@ -79,16 +79,16 @@ class Result:
         return self._responses[name].moments[which].value
 
     def _moment_interval(self, name: str, which: int, tail: float, source: str) -> np.ndarray:
-        estimate, value = self._responses[name].moments[which], self._moment(name, which)
+        (centre, surrogate, data), value = self._responses[name].moments[which], self._moment(name, which)
+        sampling = data.around(centre, tail)
+        if which == STD:  # a sample's standard deviation is skewed to the right, and so is its interval
+            reach = (sampling[1] - centre) / np.where(centre > 0, centre, np.inf)
+            sampling = centre / (1 + reach), centre * (1 + reach + reach**2)
+        low, high = combine(centre, surrogate.around(centre, tail), sampling, source)
         # Algorithm 1 cannot see its own bias, so its interval spans the default's on the same runs.
-        low, high = estimate.surrogate.around(estimate.value, tail)
-        surrogate = np.minimum(low, value), np.maximum(high, value)
-        if which == MEAN:
-            return np.array(combine(value, surrogate, estimate.data.around(value, tail), source))
-        # A sample's standard deviation is skewed to the right, and so is its interval.
-        reach = estimate.data.around(0, tail)[1] / np.where(value > 0, value, np.inf)
-        data = value / (1 + reach), value * (1 + reach + reach**2)
-        return np.maximum(combine(value, surrogate, data, source), 0)
+        shift = (value - centre) * (source == "data")
+        interval = np.array([np.minimum(low + shift, value), np.maximum(high + shift, value)])
+        return np.maximum(interval, 0) if which == STD else interval
 
     @property
     def mean(self) -> Any:
@@ -177,7 +177,7 @@ class Result:
     @cached_property
     def failure(self) -> Probability:
         """The share of operating points that fail: not the share of runs, as those seek out the edges."""
-        return self._survey.failure()
+        return self._survey.probability(self._survey.chance, self._survey.doubt, with_failures=True)
 
     @cached_property
     def failure_causes(self) -> dict[str, float]:

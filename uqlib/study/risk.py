@@ -75,11 +75,10 @@ def exceedance(
     """The share of rows that cross any of the `limits`, with up to `budget` more runs made near them."""
     population, spent = survey.population, 0
     while True:
-        conditional = bool(survey.runs.failed.any()) and not count_failed
         if not all(response.defined for response in responses.values()):
             # Too few runs succeeded to predict any row: only the failures are known.
             event = survey.chance if count_failed else np.full(len(survey.chance), np.nan)
-            return survey.probability(event, survey.doubt + (1 - survey.chance), conditional, spent)
+            return survey.probability(event, survey.doubt + (1 - survey.chance), count_failed, spent)
         margin = np.max([limit.margins(responses[limit.output_in(survey.runs)]) for limit in limits], axis=0)
         event, wrong = (margin > 0).astype(float), ndtr(-np.abs(margin) / CAUTION)
         doubt = np.sqrt(wrong * (1 - wrong) * (1 - survey.chance))
@@ -87,11 +86,11 @@ def exceedance(
         mixed = np.hypot(doubt, survey.doubt * np.abs(event - count_failed))
         if count_failed:
             event, doubt = survey.chance + (1 - survey.chance) * event, mixed
-        share = survey.probability(event, doubt, conditional, spent)
+        share = survey.probability(event, doubt, count_failed, spent)
 
-        low, high = share.interval(source="surrogate")
+        settled = 2 * share.surrogate_error.size <= PRECISION * share
         open_ = population.counted & (survey.run_at < 0)
-        if simulate is None or spent >= budget or (spent and high - low <= 2 * PRECISION * share):
+        if simulate is None or spent >= budget or (spent and settled):
             return share
         count = min(budget - spent, -(-budget // ROUNDS))
         rows = population.draw(open_ * mixed * (mixed > 1e-3), count, len(survey.runs))
