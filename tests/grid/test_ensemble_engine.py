@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from uqlib.grid import BusFault, GeneratorTrip, GridModel, LineTrip
+from uqlib.grid import BusFault, GeneratorTrip, GridModel, LineTrip, Reclose
 from uqlib.grid.bridge import build_system
 from uqlib.grid.bridge.stock import StockEngine
 from uqlib.grid.cache import cache_directory
@@ -75,6 +75,16 @@ def test_no_less_accurate_than_stock_andes_while_limiters_act(keywords, power, d
     )
     assert driven <= changed
     assert (ours <= 1.5 * stock).all()
+
+
+def test_a_timer_starts_on_the_overshoot_of_the_first_iterate_as_in_andes():
+    events = [LineTrip("Line_1", 0.1), Reclose("Line_1", 0.2)]
+    low = {"events": events, "settings": {"PV.p0": 0.05, "TGOV1.VMAX": 2.5}}
+    timed, never = job(**low), job(**low | {"settings": low["settings"] | {"REECA1.Vup": 2}})
+    samples = np.array([[0.05]])
+    stock = StockEngine(timed).run(samples)[0]
+    gaps = [np.abs(EnsembleEngine(this).run(samples)[0] - stock)[0, :3].max() for this in (timed, never)]
+    assert gaps[0] < 0.2 * gaps[1]
 
 
 def test_power_flow_initialisation_and_their_failures_are_those_of_andes():

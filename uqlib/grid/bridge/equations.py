@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from andes.core.discrete import AntiWindup, RateLimiter, SortedLimiter
+from andes.core.service import ExtendedEvent
 
 from uqlib.grid.bridge import flags
 from uqlib.grid.bridge.devices import Device
@@ -196,9 +197,13 @@ class _Tracer:
             for name, state in device.model.states.items():
                 time_constant = 1.0 if state.t_const is None else device.value(state.t_const)
                 problem.time_constants[device.addresses[name]] = time_constant
+            services = device.model.services_var.items()
+            timers = [name for name, part in services if isinstance(part, ExtendedEvent)]
             for name, leaf in device.past.items():
                 problem.initial.append((leaf, device.initial.get(name, 0.0)))
                 problem.memory.append((leaf, device[name]))
+                if name.rpartition("_")[0] in timers:
+                    problem.timers.append((leaf, device[name]))
         observed = [self._device(model, idx).observe(name) for model, name, idx in self.job.variables]
         problem.outputs = [sum(w * x for w, x in zip(row, observed, strict=True)) for row in self.job.weights]
         problem.rotors = [(self._device(*machine)["delta"], flag) for machine, flag in in_step.items()]

@@ -29,6 +29,7 @@ class Problem:
         self.graph = graph
         self.time, self.rate = graph.leaf(), graph.leaf()  # the end of the step, and 2 / its length
         graph.never_negative.add(self.time.node)
+        self.plain = graph.leaf()  # 1 for a Newton step as ANDES takes it: on power, and undamped
         self.parameters = [graph.leaf() for _ in range(parameters)]
         self.variables = [graph.leaf() for _ in nominal_start]
         self.angles: list[int] = []  # of the buses
@@ -55,6 +56,7 @@ class Problem:
         self.bounds: dict[int, tuple[Value | None, Value | None]] = {}  # states with anti-windup limits
         self.islanded: dict[int, Value] = {}  # 1 while a bus variable is cut off from the network
         self.memory: Assignments = []  # what devices remember of each accepted step
+        self.timers: Assignments = []  # the part of that which holds a flag up for a set time
         self.events: list[Event] = []
         self.switches: list[tuple[Symbol, list[float]]] = []  # a value at first, and one after each event
         self.outputs: list[Value] = []

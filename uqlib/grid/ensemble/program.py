@@ -68,9 +68,10 @@ def record(problem: Problem, step: float) -> Program:
     )
     routines |= rule.history(unknowns, matrix, weights)
     routines[Routine.INITIALISE] = [*initial, (size, s.peak(x * x for x in problem.mismatches))]
+    routines[Routine.TIMERS] = problem.timers
     routines[Routine.OBSERVE] = [*outputs, (spread, sum(extremes))]
 
-    pinned = [problem.time, problem.rate, size, spread, *weights, *(row for row, _ in outputs)]
+    pinned = [problem.time, problem.rate, problem.plain, size, spread, *weights, *(row for row, _ in outputs)]
     pinned += [*(switch for switch, _ in problem.switches), *problem.parameters, *limit_rows]
     return Program(
         assemble(problem.graph, [routines[number] for number in sorted(routines)], pinned),
@@ -159,7 +160,7 @@ def _balance_currents(problem: Problem, matrix: Matrix, residuals: dict[int, Val
     for angle, voltage in zip(problem.angles, problem.voltages, strict=True):
         for row in (angle, voltage):
             if voltage in matrix.get(row, ()):
-                matrix[row][voltage] -= residuals[row] / problem.variables[voltage]
+                matrix[row][voltage] -= (1 - problem.plain) * residuals[row] / problem.variables[voltage]
 
 
 def _newton(
@@ -186,7 +187,7 @@ def _newton(
     scales = np.fmax(np.abs(problem.nominal_start), 1.0)
     scales[problem.angles] = 1.0
     largest = s.peak([0.0, *((change / scales[k]) ** 2 for k, change in correction.items())])
-    damping = 1 / s.peak([turns, *falls])
+    damping = s.where(problem.plain, 1.0, 1 / s.peak([turns, *falls]))
     factor = [(leaf, Symbol(problem.graph, 1.0, node)) for node, leaf in kept.items()]
     correct = [(size, largest), *((x[k], x[k] - damping * change) for k, change in correction.items())]
     return factor, correct, list(correction)

@@ -17,7 +17,7 @@ NEARLY_LINEAR = 1e-2  # a larger correction is always checked by another iterati
 STRUGGLE = 8  # iterations
 SHORTEST = 1 / 500  # of the planned step, as in ANDES: a sample that needs less has diverged
 
-TIME, RATE, SIZE, SPREAD, WEIGHTS = range(FIRST_PINNED, FIRST_PINNED + 5)  # SIZE holds a square
+TIME, RATE, PLAIN, SIZE, SPREAD, WEIGHTS = range(FIRST_PINNED, FIRST_PINNED + 6)  # SIZE holds a square
 OUTPUTS = WEIGHTS + HISTORY
 
 
@@ -35,7 +35,8 @@ class Routine(IntEnum):
     GUESS = 10
     MARGINS = 11
     INITIALISE = 12
-    KEEP = 13  # and on: one for each place in the ring of accepted points
+    TIMERS = 13
+    KEEP = 14  # and on: one for each place in the ring of accepted points
 
 
 @compiled
@@ -86,6 +87,23 @@ def _aim(memory: np.ndarray, lane: int, target: float, times: np.ndarray, oldest
 
 
 @compiled
+def _predict(tape: Tape, memory: np.ndarray, lanes: np.ndarray, clears_fault: bool) -> None:
+    execute(tape, Routine.PREDICT.value, memory, lanes)
+    if clears_fault:
+        execute(tape, Routine.RECALL.value, memory, lanes)
+
+
+@compiled
+def _start_timers(tape: Tape, memory: np.ndarray, lanes: np.ndarray) -> None:
+    """ANDES's timers also see its first Newton iterate after an event, which may overshoot a threshold."""
+    if tape.starts[Routine.TIMERS.value] < tape.starts[Routine.TIMERS.value + 1]:
+        memory[PLAIN] = 1.0
+        for routine in (Routine.FACTOR.value, Routine.CORRECT.value, Routine.TIMERS.value):
+            execute(tape, routine, memory, lanes)
+        memory[PLAIN] = 0.0
+
+
+@compiled
 def integrate(
     tape: Tape,
     memory: np.ndarray,
@@ -121,9 +139,10 @@ def integrate(
                 stale[lane] |= jumped > 0 or abs(memory[RATE, lane] - rate) > 0.05 * rate
                 stale[lane] |= slow[lane] and number % 4 == 0  # lanes share the cost if they renew together
                 slow[lane] &= not stale[lane]
-            execute(tape, Routine.PREDICT.value, memory, behind)
-            if clears_fault:
-                execute(tape, Routine.RECALL.value, memory, behind)
+            _predict(tape, memory, behind, clears_fault > 0)
+            if jumped:
+                _start_timers(tape, memory, behind)
+                _predict(tape, memory, behind, clears_fault > 0)
             iterations = _newton(tape, memory, behind, stale, contractions, jumped > 0)
             solved = iterations > 0
             execute(tape, Routine.OBSERVE.value, memory, solved)
