@@ -15,6 +15,7 @@ import xarray as xr
 
 from uqlib.grid import (
     BusFault,
+    GridModel,
     Input,
     LineTrip,
     Status,
@@ -113,6 +114,15 @@ def test_a_fault_too_hard_for_andes_is_checked_at_a_milder_one(two_machines, new
     monkeypatch.setattr(StockEngine, "run", fragile)
     assert two_machines(events=[BusFault(2, 0.1, 0.15, 0.05)]).simulate([[0.5]]).attrs["engine"] == "ensemble"
     assert reactances == [0.05, 0.2]
+
+
+def test_a_hold_that_andes_starts_on_an_iterate_is_no_disagreement(own_cache, caplog):
+    inputs = {f"unit {idx}": ("PV", "p0", idx) for idx in (2, 3, 5)}
+    changes = {("TGOV1", "VMIN", None): -0.2, ("TGOV1", "VMAX", None): 2.5}
+    model = GridModel("ieee14/ieee14_solar.xlsx", inputs, {"v": ("Bus", "v", 8)}, 3.5, changes=changes)
+    runs = model.simulate([[0.03] * 3])
+    assert runs.attrs["engine"] == "ensemble" and not caplog.messages
+    assert runs["v"].max() < 1.1  # so the converter's threshold is never truly crossed
 
 
 def test_an_uncertain_switching_time_runs_on_stock_andes(two_machines):

@@ -302,6 +302,7 @@ def test_bad_models_and_questions_are_refused(result):
 
 
 def test_the_default_loads_neither_torch_nor_andes():
-    code = "import sys, numpy, uqlib; uqlib.propagate(lambda x: x[:, 0], numpy.eye(30)[:, :2]).mean; print(*sys.modules)"
+    call = "uqlib.propagate(lambda x: x[:, 0], numpy.eye(30)[:, :2]).mean"
+    code = f"import sys, numpy, uqlib; {call}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "uqlib.study" in loaded.split() and not {"torch", "andes", "numba"} & set(loaded.split())

@@ -33,7 +33,7 @@ def ieee14(capacity: float = 0.6, **overrides: Any) -> GridModel:
             # The case's limits suit its one dispatch; elsewhere in the cube, governors could not initialise.
             ("TGOV1", "VMIN", None): -0.2,
             ("TGOV1", "VMAX", None): 2.5,
-            # The solar plant's voltage stays under its 1.1 p.u. threshold, but stock ANDES's Newton iterates
+            # The solar plant's voltage stays under its 1.1 p.u. threshold, but ANDES's Newton iterates
             # pass it as the line recloses, and latch two seconds of ride-through that never happened.
             ("REECA1", "Vup", None): 2.0,
         },

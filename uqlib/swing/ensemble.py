@@ -16,9 +16,10 @@ from numpy.typing import ArrayLike
 
 from uqlib.swing.equations import Network
 from uqlib.swing.result import Estimate
-from uqlib.swing.systems import SwingSystem
+from uqlib.swing.systems import SwingSystem, noisy_record
 
-Points = tuple[np.ndarray, np.ndarray]  # time (N,) and power (N, M)
+Points = Sequence[np.ndarray]  # time (N,), for labels the angle (N, M), and power (N, M)
+WARM_UP = 400
 
 
 class TanhNetwork(torch.nn.Module):
@@ -107,12 +108,12 @@ class Member(torch.nn.Module):
         return inertia * acceleration + self.damping * speed + electrical - torch.from_numpy(power)
 
     @torch.no_grad()
-    def loss(self, labels: tuple, collocation: Points) -> float:
+    def loss(self, labels: Points, collocation: Points) -> float:
         """The paper's eq. 4, summed over machines."""
         residuals = self.label_residual(*labels), self.swing_residual(*collocation)
         return sum(float(residual.square().mean(dim=0).sum()) for residual in residuals)
 
-    def normal_equations(self, labels: tuple, collocation: Points) -> tuple[torch.Tensor, torch.Tensor]:
+    def normal_equations(self, labels: Points, collocation: Points) -> tuple[torch.Tensor, torch.Tensor]:
         """J'J and J'r of the loss. Points are independent, so one backward pass gives every row of J."""
         size = sum(layer.numel() for layer in self.parameters())
         products = torch.zeros(size, size, dtype=torch.float64)
@@ -135,7 +136,7 @@ class Member(torch.nn.Module):
                     gradient[:used] += column.detach() @ rows / len(points[0])
         return products, gradient
 
-    def fit(self, labels: tuple, collocation: Points, steps: int = 60) -> Member:
+    def fit(self, labels: Points, collocation: Points, steps: int = 60) -> Member:
         """Minimise eq. 4 on `labels` (time, angle, power) and at the `collocation` points (time, power)."""
         loss = self.loss(labels, collocation)
         caution = loss
@@ -154,6 +155,36 @@ class Member(torch.nn.Module):
                 torch.nn.utils.vector_to_parameters(weights, self.parameters())
                 break
         return self
+
+
+def paper_member(
+    system: SwingSystem,
+    grid: tuple[np.ndarray, np.ndarray, np.ndarray],
+    *,
+    noise: float,
+    share: float,
+    lowest: float = 0.0,
+    highest: float = 1.0,
+    points: int = 9000,
+    steps: int = 10,
+    seed: Any = 0,
+) -> Member:
+    """A member trained on its own view of the clean `grid`, as in the paper's section IV.
+
+    It sees the trajectories between the shares `lowest` and `highest` of the range, with labels at time 0 and
+    at a `share` of the other rows. Most of the way is made on a few hundred points, and `steps` on all.
+    """
+    generator, length = np.random.default_rng(seed), len(system.time)
+    first, last = (length * round(end * len(system.power)) for end in (lowest, highest))
+    time, power, angle = (part[first:last] for part in grid)
+    rows = generator.permutation(np.flatnonzero((generator.random(len(time)) < share) | (time == 0)))
+    labels = noisy_record((time[rows], power[rows], angle[rows]), len(rows), noise, generator)
+    rows = generator.choice(len(time), points, replace=False)
+    collocation = time[rows], power[rows]
+    member = Member(system, generator).fit(
+        [part[:WARM_UP] for part in labels], [part[:WARM_UP] for part in collocation], 70
+    )
+    return member.fit(labels, collocation, steps)
 
 
 def ensemble_estimate(inertias: ArrayLike) -> Estimate:

@@ -138,7 +138,9 @@ def start_from(problem: Problem, sketch: Sketch, inertia: np.ndarray, damping: n
     table = np.zeros_like(problem.given)
     block(table, LOG_INERTIA)[:], block(table, DAMPING)[:] = np.log(inertia), damping
     moment = 0.5 / max(problem.network.rate(table), 2 / problem.record.time.max())
-    now, soon = (sketch(np.full(len(table), time), np.arange(len(table))) for time in (0.0, moment))
-    block(table, ANGLE)[:], block(table, SPEED)[:] = now, (soon - now) / moment
+    times = np.linspace(0, moment, 16)  # a line through many points, because single labels are noisy
+    angles = sketch(np.repeat(times, len(table)), np.tile(np.arange(len(table)), len(times)))
+    line = np.polyfit(times / moment, angles.reshape(len(times), -1), 1).reshape(2, len(table), -1)
+    block(table, ANGLE)[:], block(table, SPEED)[:] = line[1], line[0] / moment
     table[:, problem.shared] = np.median(table[:, problem.shared], axis=0)
     return np.where(problem.shared | problem.own, table, problem.given)

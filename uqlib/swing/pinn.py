@@ -214,9 +214,11 @@ class Training:
         self.factorise(self.jacobians(*physics[1:])[0], self.band)
         self.weights = self.cancel(physics[0][..., None], pull)[..., 0]
 
-        # A small residual adds up along a chain, so longer chains need a higher weight.
-        final = np.clip(1e3 * np.bincount(self.windows.chain).max() ** 2, 1e5, 1e9)
-        for strength in np.geomspace(100, final, int(np.log10(final) / 2))[:-1]:
+        # A small residual adds up along a chain, so longer chains need a higher weight. A short chain has no
+        # cycle to slip, and is better off without the low weights, which favour too little inertia.
+        length = np.bincount(self.windows.chain).max()
+        final = np.clip(1e3 * length**2, 1e5, 1e9)
+        for strength in np.geomspace(100, final, int(np.log10(final) / 2))[:-1] if length > 4 else ():
             self.weigh(noise, strength)
             self.descend(0.01, 15)
             if self.problem.network.rate(self.table) > 2 * self.rate:
