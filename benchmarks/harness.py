@@ -13,6 +13,8 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from uqlib.files import write_text
+
 HERE = Path(__file__).resolve().parent
 LIBRARIES = ("numpy", "scipy", "numba", "torch", "andes", "chaospy", "nflows", "zuko", "openturns", "deepxde")
 
@@ -124,11 +126,10 @@ class Benchmark:
     def save(self) -> None:
         """Write benchmarks/results/<topic>.json, from which the documentation's tables are made."""
         head = {"title": self.title, "method": self.method, "hardware": _hardware(), "versions": _versions()}
-        path = HERE / "results" / f"{self.topic}.json"
-        draft = path.with_suffix(".part")
         content = head | {"clock": CLOCK_NAME, "rows": self.rows}
-        draft.write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
-        draft.replace(path)
+        write_text(
+            json.dumps(content, indent=1, ensure_ascii=False) + "\n", HERE / "results" / f"{self.topic}.json"
+        )
 
 
 def _cells(row: dict[str, Any]) -> list[str]:

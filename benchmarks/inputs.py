@@ -1,4 +1,4 @@
-"""Input models beside plain nflows and zuko loops, OpenTURNS and SciPy."""
+"""Input models beside plain nflows and zuko loops, OpenTURNS and POT."""
 
 import tempfile
 from functools import partial
@@ -10,7 +10,7 @@ import torch
 import zuko
 from harness import Benchmark, clock, timed
 from nflows import distributions, flows, transforms
-from scipy.optimize import linear_sum_assignment
+from ot import emd2
 from scipy.spatial.distance import cdist
 
 from uqlib.inputs import (
@@ -178,9 +178,11 @@ def copulas():
         bench.speed(f"`log_prob`, {task}", timed(partial(copula.log_prob, clipped), repeat=1)[0])
 
 
-def two_assignments(points, data):
+def two_transports(points, data):
     half = len(data) // 2
-    return [linear_sum_assignment(cdist(x, data[:half], "sqeuclidean")) for x in (points, data[half:])]
+    return [
+        emd2([], [], cdist(x, data[:half], "sqeuclidean"), numItermax=10**9) for x in (points, data[half:])
+    ]
 
 
 def metrics():
@@ -189,13 +191,13 @@ def metrics():
     wasserstein(copula, law.sample(50))
     for n in 200, 2000:
         points, data = copula.sample(n), law.sample(2 * n, 1)
-        ours, theirs = (
-            timed(partial(work, points, data), repeat=1)[0] for work in (wasserstein, two_assignments)
-        )
-        bench.speed(f"`wasserstein` with its floor, {n:,} points", ours, "SciPy's assignment", theirs)
+        ours, theirs = (timed(partial(work, points, data))[0] for work in (wasserstein, two_transports))
+        bench.speed(f"`wasserstein` with its floor, {n:,} points", ours, "POT", theirs)
     for n in 2000, 200_000:
         bench.speed(f"`kl_divergence`, {n:,} points", timed(partial(kl_divergence, law, copula, n))[0])
-    bench.speed("`smoothest_flow`, 3,000 rows", timed(partial(smoothest_flow, law.sample(3000)), repeat=1)[0])
+    for rows in 3000, 300_000:
+        seconds, _ = timed(partial(smoothest_flow, law.sample(rows)), repeat=1)
+        bench.speed(f"`smoothest_flow`, {rows:,} rows", seconds)
 
 
 if __name__ == "__main__":

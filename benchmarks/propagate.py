@@ -16,16 +16,17 @@ from uqlib.inputs.synthetic import bimodal_law, weather_law
 from uqlib.study import analyse, design
 
 DESIGNS = 10
+VALIDATIONS = ot.CorrectedLeaveOneOut(), ot.KFold(5)
 METHOD = """
     Errors are medians over ten designs of the NIRMSE against the model run on all 5,000 rows of the data.
     The method was built on other problems, but for the two marked †: those led to two more candidates (steps,
     and a fit of the logarithm), so they are left out of the summary rows.
 
-    OpenTURNS (LARS with corrected leave-one-out error) is given
-    hindsight: its settings are chosen for each problem by their true error, among two designs (random rows,
-    and uqlib's), four bases (Legendre on the inputs' range or ranks, Hermite on standardised inputs or normal
-    scores) and up to five truncations. The settings that predict the rows best on one design go on to all
-    ten. Its statistics are taken over the rows, like ours, which suits dependent inputs.
+    OpenTURNS's LARS is given hindsight: its settings are chosen for each problem by their true error, among
+    two designs (random rows, and uqlib's), four bases (Legendre on the inputs' range or ranks, Hermite on
+    standardised inputs or normal scores) and five or seven truncations. The ten that predict the rows best on
+    one design go on to all ten, with corrected leave-one-out error; the best two also with five-fold
+    cross-validation. Its statistics are taken over the rows, like ours, which suits dependent inputs.
 
     Times leave out the simulations: the model is a cheap function with 301 time steps.
 """
@@ -41,11 +42,11 @@ def coordinates(data):
     ]
 
 
-def sparse_chaos(points, family, degree, norm, rows, values):
+def sparse_chaos(points, family, degree, norm, rows, values, validation=VALIDATIONS[0]):
     """OpenTURNS's prediction at all `points` from the `values` at `rows`."""
     order = ot.HyperbolicAnisotropicEnumerateFunction(points.shape[1], norm)
     basis = ot.OrthogonalProductPolynomialFactory([family] * points.shape[1], order)
-    selection = ot.LeastSquaresMetaModelSelectionFactory(ot.LARS(), ot.CorrectedLeaveOneOut())
+    selection = ot.LeastSquaresMetaModelSelectionFactory(ot.LARS(), validation)
     algorithm = ot.FunctionalChaosAlgorithm(
         points[rows],
         values.reshape(len(rows), -1),
@@ -70,17 +71,19 @@ def compare(problem):
     random = [np.random.default_rng(seed).choice(len(data), problem.runs, False) for seed in range(200)]
 
     few = data.shape[1] <= 8
-    truncations = [(2, 1.0), (3, 1.0), (5, 0.75), (7, 0.6), (10, 0.5)] if few else [(2, 1.0), (4, 0.5)]
+    truncations = [(2, 1.0), (3, 1.0), (4, 0.6)]
+    truncations += [(4, 1.0), (5, 0.75), (7, 0.6), (10, 0.5)] if few else [(1, 1.0), (6, 0.5)]
     settings = list(product((spread, random), coordinates(data), truncations))
 
-    def predict(setting, seed):
+    def predict(setting, seed, validation=VALIDATIONS[0]):
         designs, basis, truncation = setting
-        return sparse_chaos(*basis, *truncation, designs[seed], truth[designs[seed]]).ravel()
+        return sparse_chaos(*basis, *truncation, designs[seed], truth[designs[seed]], validation).ravel()
 
     settings.sort(key=lambda setting: np.linalg.norm(predict(setting, 0) - truth))
     theirs = []
-    for setting in settings[: 6 if few else 2]:
-        predictions = [predict(setting, seed) for seed in range(DESIGNS)]
+    finalists = [*product(settings[:10], VALIDATIONS[:1]), *product(settings[:2], VALIDATIONS[1:])]
+    for setting, validation in finalists:
+        predictions = [predict(setting, seed, validation) for seed in range(DESIGNS)]
         theirs.append(np.median([error(values.mean(), values.std()) for values in predictions]))
     return (
         np.median([error(result.mean, result.std) for result in results]),

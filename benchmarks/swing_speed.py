@@ -14,14 +14,14 @@ from scipy.optimize import least_squares
 from uqlib.swing import identify_swing, noisy_record, one_bus, two_bus
 
 METHOD = """
-The record is 5,025 angles of the 1-bus system with 1% noise; damping and the initial state are known.
+A record is 5,025 angles of the 1-bus system with 1% noise; damping and the initial state are known.
 uqlib's time is a whole call of `identify_swing`, with its input checks, intervals and diagnostics.
 
 DeepXDE (PyTorch backend) is trimmed for this problem: scaled inputs, the initial state built into the output,
 three layers of 20 units, 1,000 collocation points, a scalar log inertia started at 1, equal loss weights (a
 residual weight of 3 or 10 was slower), 200 Adam steps and then L-BFGS. It is told the truth, so that it can
 stop at the first of its checks (every 25 steps, not timed) at which the inertia is within 1% and the angle's
-relative L2 error is small enough. Its time is the median over three initialisations; a run that has not
+relative L2 error is small enough. Times are medians over three records; a run that has not
 arrived after 20 s counts as 20 s. "SciPy" is `least_squares` around `solve_ivp`, started at an inertia of 1.
 """
 THRESHOLDS = (3.4e-3, 1e-3)  # relative L2 errors of the angle: the paper's figure, and our own aim
@@ -96,6 +96,14 @@ def scipy_shooting(time, angle, power):
     return np.exp(least_squares(misses, [0.0], diff_step=1e-5).x[0])
 
 
+def errors_reached(record, grid, known):
+    """Of the network's own angle over the whole grid, which is appended as rows without a label."""
+    time, power, angle = grid
+    rows = map(np.concatenate, zip((time, np.nan * angle, power), record, strict=True))
+    fit = identify_swing(*rows, *known)
+    return relative_error(fit.angle.value[: len(time)], angle), abs(fit.inertia.value[0] / 0.4 - 1)
+
+
 def both_methods(bench, task, *arguments, **keywords):
     pinn, shooting = (
         timed(partial(identify_swing, *arguments, **keywords, method=method))[0]
@@ -108,19 +116,18 @@ def main():
     bench = Benchmark("swing_speed", "Inertia: speed", METHOD)
     system = one_bus()
     grid, known = system.grid(), (0.2, 0.15, (0.1, 0.1))
-    record = noisy_record(grid, 5025, 0.01, seed=0)
-    identify_swing(*record, *known, method="shooting")  # loads or compiles the integrator
+    records = [noisy_record(grid, 5025, 0.01, seed) for seed in range(3)]
+    identify_swing(*records[0], *known, method="shooting")  # loads or compiles the integrator
 
-    ours, fit = timed(lambda: identify_swing(*record, *known), repeat=5)
-    theirs = np.median([deepxde_seconds(record, grid, seed) for seed in range(3)], axis=0)
+    ours = np.median([timed(partial(identify_swing, *record, *known))[0] for record in records])
+    theirs = np.median([deepxde_seconds(record, grid, seed) for seed, record in enumerate(records)], axis=0)
     for threshold, seconds in zip(THRESHOLDS, theirs, strict=True):
         bench.speed(f"1-bus, to an angle error of {threshold:g}", ours, "DeepXDE", seconds, target=100)
-    bench.speed(
-        "1-bus, the same record", ours, "SciPy, no interval", timed(lambda: scipy_shooting(*record))[0]
-    )
-    predicted = replace(system, inertia=fit.inertia.value).grid()[2]
-    bench.accuracy("1-bus, angle error reached", relative_error(predicted, grid[2]), at_most=THRESHOLDS[-1])
-    bench.accuracy("1-bus, relative error of the inertia", abs(fit.inertia.value[0] / 0.4 - 1), at_most=0.01)
+    theirs = np.median([timed(partial(scipy_shooting, *record))[0] for record in records])
+    bench.speed("1-bus, the same records", ours, "SciPy, no interval", theirs)
+    angle_error, inertia_error = np.max([errors_reached(record, grid, known) for record in records], axis=0)
+    bench.accuracy("1-bus, our angle error, worst record", angle_error, at_most=THRESHOLDS[-1])
+    bench.accuracy("1-bus, our inertia's relative error, worst record", inertia_error, at_most=0.01)
 
     longer = replace(system, time=np.linspace(0, 20, 2001)).grid()
     for labels in (200, 5025, 50_250):

@@ -26,7 +26,8 @@ from scipy import stats
 from uqlib.chaos import Basis, fit_expansion, latent_design, nirmse
 from uqlib.inputs import fit_copula, fit_flow, msi
 from uqlib.inputs.synthetic import bimodal_law, copula_law
-from uqlib.report import COLOURS, Paper, Report, holds, size
+from uqlib.report import COLOURS, Paper, Report, size
+from uqlib.report.claims import holds
 
 # %% tags=["parameters"]
 seed = 0
@@ -145,7 +146,7 @@ def lognormal_errors(runs, seed):
 
 # %% tags=["nbval-ignore-output"]
 errors = {n: pd.DataFrame(lognormal_errors(n, s) for s in seeds) for n in (36, 70, 140, 560)}
-pd.concat(errors, names=["runs"]).groupby("runs").median().style.format("{:.1e}")
+pd.concat(errors, names=["runs"]).groupby("runs").median().map("{:.1e}".format)
 
 # %% [markdown]
 # The entries are median errors in the paper's measure, the NIRMSE (eq. 19): the relative errors of the mean
@@ -239,9 +240,9 @@ for row, data, name in zip(axes, (one_mode, two_modes), ("Gaussian copula", "Two
 plt.show()
 
 # %% [markdown]
-# The top row ends as a round normal cloud. The bottom row ends uncorrelated, but shaped like a butterfly: not independent.
-# To put a number on it, recall that every term but the constant should average to zero. We call the largest
-# such average the *defect*. Truly normal points show how much of it is sampling noise.
+# The top row ends as a round normal cloud. The bottom row ends uncorrelated, but shaped like a butterfly: not
+# independent. To put a number on it, recall that every term but the constant should average to zero. We call the
+# largest such average the *defect*. Truly normal points show how much of it is sampling noise.
 
 
 # %% tags=["nbval-ignore-output"]
@@ -608,6 +609,7 @@ gap = np.abs(indices - exact_indices).max()
 rule = holds("largest gap to the closed form below 0.002", gap < 2e-3)
 report.claim("The coefficients give Sobol indices", paper["Section III-C"], gap, rule, section=here)
 
+# %%
 here, ratio = "Dependence breaks it", naive.variance / 3.6
 rule = holds("reported over true variance is more than 10% from 1", abs(ratio - 1) > 0.1)
 report.claim("Dependent inputs make the statistics wrong", paper["Section IV-A"], ratio, rule, section=here)
@@ -642,20 +644,17 @@ here, exponent = "First correction: the rate", rate(even[8:], worst[8:])
 rule = holds("the worst case's exponent is -0.9 or lower", exponent <= -0.9)
 note = "For Hermite polynomials the sharp rate is 1 / sqrt(p + 1)."
 report.claim("Truncation error falls as 1/p", paper["Eq. 23"], exponent, rule, section=here, note=note)
-here, excess = (
-    "Second correction: the dimension",
-    (gradients.loc["gradient"] / gradients.loc["eq. 24"])[[3, 6, 18]],
-)
+
+here = "Second correction: the dimension"
+excess = (gradients.loc["gradient"] / gradients.loc["eq. 24"])[[3, 6, 18]]
 rule = holds("gradient over bound never exceeds 1", excess.max() <= 1)
 note = "The bound lacks the factor sqrt(M) of eq. 20."
-report.claim(
-    "The gradient is at most L times the MSI", paper["Eq. 24"], excess, rule, section=here, note=note
-)
-statement = (
-    "Truncation error obeys L sqrt(M / (p + 1)) MSI, with no unknown constant: largest error over bound"
-)
+statement = "The gradient is at most L times the MSI"
+report.claim(statement, paper["Eq. 24"], excess, rule, section=here, note=note)
+statement = "Truncation error over the corrected bound L sqrt(M / (p + 1)) MSI, at its largest"
 report.finding(statement, np.max(share_of_bound), section=here)
 
+# %%
 here, tails = "The truncation error", np.array([truncation_errors(np.sin(T)) for T in maps.values()])
 in_order = np.argsort([slope_norm(T) for T in maps.values()])
 errors_at_4, needed = tails[in_order, 4], (tails[in_order] > 0.05).sum(axis=1)

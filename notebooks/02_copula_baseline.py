@@ -2,7 +2,7 @@
 # # What does a flow cost when a copula would do?
 #
 # Sections V-A and V-B of *Flow-based Polynomial Chaos Expansion for Uncertainty Quantification in Power System
-# Dynamic Simulation* (arXiv 2603.20472). Runs in about a minute.
+# Dynamic Simulation* (arXiv 2603.20472). Runs in under a minute.
 #
 # **Answer.** Almost nothing. On data made by a Gaussian copula, a flow that knows nothing of copulas gives about
 # the same accuracy as the copula itself, and both beat Monte Carlo at the same number of simulations.
@@ -18,7 +18,8 @@ import pandas as pd
 from uqlib.chaos import Basis, fit_expansion, latent_design
 from uqlib.inputs import fit_copula, fit_flow, kl_divergence, wasserstein
 from uqlib.inputs.synthetic import copula_law
-from uqlib.report import Paper, Report, at_most, holds, not_checkable, size, spread, within
+from uqlib.report import Paper, Report, size, spread
+from uqlib.report.claims import at_most, holds, not_checkable, within
 from uqlib.report.comparison import (
     ERRORS,
     compare_methods,
@@ -196,7 +197,10 @@ fig.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", nco
 plt.show()
 
 # %% [markdown]
-# Bands span all repeats. CONVERGENCE
+# Lines are medians, and bands span all repeats. At the smallest budget, both surrogates are about ten times as
+# accurate as Monte Carlo, and more accurate than the paper reports. More runs barely help them: what is left is
+# mostly the error of learning the law from a finite number of rows. Sobol points reach the same floor with a few
+# times as many runs.
 #
 # A comparison is only as good as its reference, so we insist that the reference's own error is under a third of
 # the smallest median above.
@@ -230,6 +234,7 @@ edge = fits["Flow"]["KL"] - fits["Copula"]["KL"]
 rule = holds("the flow's KL less the copula's is positive in the median", edge.median() > 0)
 report.claim("The copula fits its own kind of data best", paper["Section V-B"], edge, rule, section=here)
 
+# %%
 here, nirmse = "The errors", table["NIRMSE"]
 worst = np.maximum(nirmse["Copula-PCE"], nirmse["Flow-PCE"])
 rule = holds("the worse one's NIRMSE is below 0.05 in the median", worst.median() < 0.05)

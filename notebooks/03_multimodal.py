@@ -2,11 +2,11 @@
 # # Does a flow beat a copula on bimodal data?
 #
 # Section V-C of *Flow-based Polynomial Chaos Expansion for Uncertainty Quantification in Power System Dynamic
-# Simulation* (arXiv 2603.20472). Runs in about a minute.
+# Simulation* (arXiv 2603.20472). Runs in under a minute.
 #
-# **Answer.** As a model of the inputs, clearly. But Flow-PCE gains far less over Copula-PCE than the paper
-# reports, because polynomials fit a map onto two modes badly, and simply averaging Sobol points through the same
-# flow beats both.
+# **Answer.** As a model of the inputs, clearly. But the paper's large gain for Flow-PCE does not appear: here it
+# is a little *less* accurate than Copula-PCE, because polynomials fit a map onto two modes badly. Simply averaging
+# Sobol points through the same flow beats both.
 #
 # Wind tends to blow everywhere or nowhere, so injections cluster in regimes. We keep the grid, its events and the
 # choices of the [previous notebook](02_copula_baseline.ipynb), and change only the data.
@@ -20,18 +20,8 @@ from scipy import stats
 from uqlib.chaos import Basis, fit_expansion, latent_design
 from uqlib.inputs import fit_copula, fit_flow, kl_divergence, wasserstein
 from uqlib.inputs.synthetic import bimodal_law
-from uqlib.report import (
-    COLOURS,
-    Paper,
-    Report,
-    at_most,
-    holds,
-    not_checkable,
-    same_direction,
-    size,
-    spread,
-    within,
-)
+from uqlib.report import COLOURS, Paper, Report, size, spread
+from uqlib.report.claims import at_most, holds, not_checkable, same_direction, within
 from uqlib.report.comparison import (
     ERRORS,
     compare_methods,
@@ -124,7 +114,8 @@ plot_statistics(references["angle"], surrogates)
 plt.show()
 
 # %% [markdown]
-# This is the paper's Figure 5, from the largest budget. FIGURE5
+# This is the paper's Figure 5, from the largest budget. Both surrogates get the mean right, and both put the
+# standard deviation a few percent too low. In the paper the copula is far off and the flow on target.
 #
 # ## The errors
 #
@@ -149,17 +140,17 @@ scores.loc["angle"].loc[[few, many]].groupby(["runs", "method"]).agg(spread)
 paper.table("Table II")
 
 # %% tags=["summary"]
+published = {f"{name}-PCE": float(paper["Table II", name, "NIRMSE"]) for name in models}
 fig, axes = plt.subplots(1, 2, figsize=(9, 4), sharey=True)
 for ax, (output, title) in zip(axes, titles.items(), strict=True):
-    published = {
-        f"{name}-PCE": float(paper["Table II", name, "NIRMSE"]) for name in models if output == "angle"
-    }
-    plot_convergence(errors[errors["output"] == output], ax, title, published)
+    plot_convergence(errors[errors["output"] == output], ax, title, published if output == "angle" else {})
 fig.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
 plt.show()
 
 # %% [markdown]
-# CONVERGENCE
+# Lines are medians, and bands span all repeats. The copula does much better than in the paper, and the flow much
+# worse. Neither surrogate gains much from more runs, so that plain Monte Carlo catches up with both. Sobol points,
+# which use the flow but no polynomials, keep improving, and are the only method here to reach the paper's figure.
 #
 # ## Where the accuracy goes
 #
@@ -174,7 +165,9 @@ labels = {"Sobol": "no polynomials (Sobol)", "ols": "least squares", "lasso": "L
 by_estimator.groupby(["estimator", "inputs"]).agg(spread).unstack().loc[list(labels)].rename(labels)
 
 # %% [markdown]
-# ESTIMATORS
+# The first row is the paper's point, and it holds: the copula's law is wrong, and no number of runs can mend that,
+# while the flow's is several times better. The other rows give that lead away. Polynomials add little to the
+# copula's error, but multiply the flow's, and LASSO's shrinkage adds as much again.
 #
 # To see why, walk through the latent space in a straight line from one mode to the other, and simulate as we go.
 
@@ -214,8 +207,8 @@ pd.DataFrame({"standard deviation over the true one": spread_kept, "held-out err
 #
 # ## A weaker copula
 #
-# The paper's copula is described as one ellipse, which suggests single-peaked marginals. We can build such a copula from
-# beta marginals, and see whether it explains the large error in the paper's table.
+# The paper's copula is described as one ellipse, which suggests single-peaked marginals. We can build such a copula
+# from beta marginals, and see whether it explains the large error in the paper's table.
 
 
 # %% tags=["nbval-ignore-output"]
@@ -233,27 +226,25 @@ single_peaked = [single_peaked_error(s) for s in seeds]
 print("NIRMSE:", spread(single_peaked))
 
 # %% [markdown]
-# PEAKED
+# It is worse than our copula, but still far better than the paper's, so the marginals explain only part of the gap.
+# The rest may lie in the set-up that the paper leaves open, such as which plants vary, and by how much.
 #
-# The left panel above suggests a cure for both methods: fit the
-# polynomials to the inputs themselves, and use the data only to average them. That is
-# [notebook 08](08_fewer_simulations.ipynb). First, [notebook 04](04_flow_selection.ipynb) asks whether a smoother
-# flow would do.
+# The left panel above suggests a cure for both methods: fit the polynomials to the inputs themselves, and use the
+# data only to average them. That is [notebook 08](08_fewer_simulations.ipynb). First,
+# [notebook 04](04_flow_selection.ipynb) asks whether a smoother flow would do.
 #
 # ## Claims
 
+
 # %%
-here = "Two modes"
-
-
 def valley(points):
     """The density midway between the modes, over that at the modes; above 1 for a single peak."""
-    counts = [
-        np.sum(np.abs(points[:, :2] - place).max(axis=1) < 0.06) for place in ([0.25, 0.3], 0.5, [0.75, 0.7])
-    ]
-    return counts[1] / min(counts[0], counts[2])
+    places = [0.25, 0.3], [0.5, 0.5], [0.75, 0.7]
+    low, middle, high = (np.sum(np.abs(points[:, :2] - place).max(axis=1) < 0.06) for place in places)
+    return middle / min(low, high)
 
 
+here = "Two modes"
 valleys = {name: np.array([valley(learned[s][name].sample(20_000, s)) for s in seeds]) for name in models}
 rule = holds("the density between the modes is under half that at them", np.median(valleys["Flow"]) < 0.5)
 report.claim("The flow learns both modes", paper["Figure 4"], valleys["Flow"], rule, section=here)
@@ -264,16 +255,13 @@ report.claim(statement, paper["Figure 4"], valleys["Copula"], rule, section=here
 gap = fits["Copula"]["KL"] - fits["Flow"]["KL"]
 rule = holds("the copula's KL exceeds the flow's by 0.1 nats in the median", gap.median() > 0.1)
 report.claim("The copula describes bimodal data poorly", paper["Section V-C"], gap, rule, section=here)
+
+# %%
 distances = {name: paper["Table II", name, "Wasserstein"] for name in models}
+rule = not_checkable("the paper does not name its estimator; ours is sliced W2")
 for name, distance in distances.items():
-    rule = not_checkable("the paper does not name its estimator; ours is sliced W2")
-    report.claim(
-        f"{name}'s Wasserstein distance on bimodal data",
-        distance,
-        fits[name]["Wasserstein"],
-        rule,
-        section=here,
-    )
+    statement = f"{name}'s Wasserstein distance on bimodal data"
+    report.claim(statement, distance, fits[name]["Wasserstein"], rule, section=here)
 ratio = fits["Copula"]["Wasserstein"] / fits["Flow"]["Wasserstein"]
 statement = "The flow is nearer the bimodal data: copula's Wasserstein distance over flow's"
 report.claim(statement, distances["Copula"] / distances["Flow"], ratio, same_direction(), section=here)
@@ -283,18 +271,15 @@ here, table = "The errors", scores.loc["angle", many]
 rules = {"Copula": within(factor=2), "Flow": at_most(2)}  # a far better baseline would not bear the paper out
 for name, rule in rules.items():
     for error in ERRORS:
-        statement, ours = (
-            f"{name}-PCE's {error} on bimodal data, {many} runs",
-            table.loc[f"{name}-PCE", error],
-        )
+        statement = f"{name}-PCE's {error} on bimodal data, {many} runs"
+        ours = table.loc[f"{name}-PCE", error]
         report.claim(statement, paper["Table II", name, error], ours, rule, section=here)
 flow_error, copula_error = paper["Table II", "Flow", "NIRMSE"], paper["Table II", "Copula", "NIRMSE"]
-statement, ours = (
-    f"Flow-PCE's NIRMSE on bimodal data, {few} runs",
-    scores.loc["angle", few, "Flow-PCE"]["NIRMSE"],
-)
+statement = f"Flow-PCE's NIRMSE on bimodal data, {few} runs"
+ours = scores.loc["angle", few, "Flow-PCE"]["NIRMSE"]
 report.claim(statement, flow_error, ours, at_most(2), section=here, note="Truncation and shrinkage dominate.")
 
+# %%
 nirmse = scores["NIRMSE"].unstack("method")
 gain = nirmse["Copula-PCE"] / nirmse["Flow-PCE"]
 for runs in (few, many):
@@ -309,10 +294,9 @@ rule = holds("in every repeat (same trend: in most)", wins == repeats, trend=win
 statement = "Flow-PCE's trajectories lie nearer the reference"
 report.claim(statement, paper["Figure 5"], f"in {wins} of {repeats} repeats", rule, section=here)
 
+# %%
 for runs in (few, many):
-    statement = (
-        f"Bimodal data, {runs} runs: NIRMSE of Flow-PCE over that of Sobol points through the same flow"
-    )
+    statement = f"Bimodal data, {runs} runs: NIRMSE of Flow-PCE over that of Sobol points through its flow"
     report.finding(statement, (nirmse["Flow-PCE"] / nirmse["Sobol"])["angle", runs], section=here)
 here, laws_only = "Where the accuracy goes", by_estimator["Sobol"]
 statement = "Bimodal data without polynomials: the copula's NIRMSE over the flow's"

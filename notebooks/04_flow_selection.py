@@ -2,7 +2,7 @@
 # # Which flow, and does its smoothness predict the error?
 #
 # Section V-D of *Flow-based Polynomial Chaos Expansion for Uncertainty Quantification in Power System
-# Dynamic Simulation* (arXiv 2603.20472). Runs in about two and a half minutes.
+# Dynamic Simulation* (arXiv 2603.20472). Runs in one to two minutes.
 #
 # **Answer.** The spline flow fits best and is the smoothest, as the paper says, but its surrogate is barely
 # better than the others'. MSI does rank the error, roughly. We find a sweet spot in the fit, and none in the
@@ -21,7 +21,8 @@ import uqlib as uq
 from uqlib.chaos import Basis, fit_expansion, latent_design
 from uqlib.inputs import compare_models, kl_divergence, msi
 from uqlib.inputs.synthetic import bimodal_law
-from uqlib.report import COLOURS, Paper, Report, at_most, holds, size, spread, within
+from uqlib.report import COLOURS, Paper, Report, size, spread
+from uqlib.report.claims import at_most, holds, within
 from uqlib.report.grids import ieee14
 from uqlib.report.references import load_reference, simulate_all
 
@@ -163,12 +164,10 @@ def truncation(model):
     return np.sqrt((residuals**2).sum() / (projection_runs - len(basis)) / values.var(axis=0).sum())
 
 
+# %%
 def score(model):
-    return {
-        "MSI": msi(model, msi_points).value,
-        "truncation": truncation(model),
-        "NIRMSE": algorithm_1_error(model),
-    }
+    smoothness = msi(model, msi_points).value
+    return {"MSI": smoothness, "truncation": truncation(model), "NIRMSE": algorithm_1_error(model)}
 
 
 def score_flow(flow):
@@ -260,8 +259,8 @@ ranks = {column: spearmanr(trained["MSI"], trained[column]) for column in ["trun
 pd.DataFrame(ranks, index=["rank correlation with MSI", "p-value"]).round(3)
 
 # %% [markdown]
-# So MSI carries real information. Twisting raises it and the error together, with the law held fixed, and over
-# the trained flows its rank correlation with both errors is positive. It is a coarse guide, though. The good
+# So MSI carries real information. Twisting raises it and the truncation error together, with the law held
+# fixed, and over the trained flows its rank correlation with both errors is positive. It is a coarse guide, though. The good
 # flows form one cluster in which it tells little, and MAF has a higher MSI than NSF for a similar error: the
 # index weighs all directions alike, while the grid responds to only some. No choice of flow comes near
 # the gain from leaving the latent space altogether, which is the subject of
@@ -298,7 +297,7 @@ comparison.round(3)
 #
 # ## Claims
 
-# %% tags=["nbval-ignore-output"]
+# %%
 by_kind, here = table.groupby("flow"), "Table III again"
 median = by_kind.median()
 near_bound = "The paper's figures are near or below the lower bound, which only a linear map reaches"
@@ -309,6 +308,7 @@ for kind in KINDS:
         report.claim(f"{column} of {kind}", theirs, ours, rule, section=here, note=note)
 
 
+# %%
 def lowest(scores, group, column, winner):
     """The rule that one group has the lowest values: clearly, or only in the median."""
     wins = scores[group] == winner
@@ -329,6 +329,7 @@ report.claim(
     "The three flows reach similar KL", paper["Section V-D"], in_words(median["KL"]), rule, section=here
 )
 
+# %%
 by_bins = sweep.groupby("bins")["NIRMSE"]
 best = by_bins.median().idxmin()
 inside = bin_counts[0] < best < bin_counts[-1]
@@ -351,11 +352,9 @@ report.finding(statement, rough["truncation"].iloc[-1] / rough["truncation"].ilo
 default_kl = kl_divergence(law, candidates["default flow"]).value
 report.finding("KL of the default flow on the bimodal data, in nats", default_kl, section="Choosing a flow")
 
+# %% tags=["nbval-ignore-output"]
 assert (trained["MSI"] > bound).all() and not comparison.loc["copula", "fits"]
-assert (
-    rough["MSI"].iloc[-1] > rough["MSI"].iloc[0]
-    and rough["truncation"].iloc[-1] > rough["truncation"].iloc[0]
-)
+assert (rough.iloc[-1] > rough.iloc[0])[["MSI", "truncation"]].all()
 report.check("lower bound of MSI", bound, rtol=1e-3)
 report.check("median KL of each flow", median["KL"].to_numpy(), factor=2.5)
 report.check("median MSI of each flow", median["MSI"].to_numpy(), rtol=0.3)

@@ -2,9 +2,11 @@
 # # Does Flow-PCE scale to a national grid?
 #
 # Section V-E of *Flow-based Polynomial Chaos Expansion for Uncertainty Quantification in Power System Dynamic
-# Simulation* (arXiv 2603.20472). Runs in about six minutes, most of it simulation.
+# Simulation* (arXiv 2603.20472). Runs in about five minutes, most of it simulation.
 #
-# **Answer.** ANSWER
+# **Answer.** It runs, and the flow describes the weather far better than the copula does. But Flow-PCE is only
+# slightly more accurate than Copula-PCE, and several times *less* accurate than the plain average of the very runs
+# that it was fitted to.
 #
 # The [14-bus study](03_multimodal.ipynb) had three uncertain inputs. Now the network has 2224 buses, and the wind
 # blows at 6, 12 or 18 sites. Every run below simulates the whole network.
@@ -24,18 +26,8 @@ from uqlib.chaos import Basis, fit_expansion, latent_design
 from uqlib.grid import describe_case
 from uqlib.inputs import fit_copula, fit_flow, kl_divergence, wasserstein
 from uqlib.inputs.synthetic import weather_law
-from uqlib.report import (
-    COLOURS,
-    Paper,
-    Report,
-    at_most,
-    holds,
-    not_checkable,
-    same_direction,
-    size,
-    spread,
-    within,
-)
+from uqlib.report import COLOURS, Paper, Report, size, spread
+from uqlib.report.claims import at_most, holds, not_checkable, same_direction, within
 from uqlib.report.comparison import plot_statistics
 from uqlib.report.grids import gb
 from uqlib.report.references import load_reference, simulate_all
@@ -54,7 +46,7 @@ report, paper = Report("05_gb_scaling"), Paper("flow-pce")
 laws = {sites: weather_law(sites) for sites in site_counts}
 grids = {sites: gb(sites) for sites in site_counts}
 bases = {sites: Basis.hermite(sites, degree) for sites, degree in zip(site_counts, degrees, strict=False)}
-most = site_counts[-1]
+most, MAPS = site_counts[-1], ("Copula", "Flow")
 
 # %% [markdown]
 # The paper gives this study one paragraph and one table, so most of the set-up is ours.
@@ -136,15 +128,14 @@ for sites in site_counts:
 # %% [markdown]
 # In many dimensions, the exact Wasserstein distance between two samples of even the *same* law is large, so we
 # show that floor beside it. The sliced distance, an average over one-dimensional views, has a far lower one.
+# As in the paper, a copula's parameters are its correlations, and its marginals are not counted.
 
 
 # %% tags=["nbval-ignore-output"]
 def misfit(sites, name):
     model, data = models[sites, name], datasets[sites]
-    exact, sliced = (
-        wasserstein(model, data, n=1_000, seed=seed),
-        wasserstein(model, data, seed=seed, sliced=True),
-    )
+    exact = wasserstein(model, data, n=1_000, seed=seed)
+    sliced = wasserstein(model, data, seed=seed, sliced=True)
     return {
         "parameters": model.parameter_count,
         "training seconds": seconds[sites, name],
@@ -161,36 +152,30 @@ fits = pd.DataFrame([misfit(*key) for key in models], index)
 fits.map(spread)
 
 # %% [markdown]
-# FITS
+# The flow's distances are at or near their floors, so these estimators can hardly tell its samples from the data.
+# The copula's are far above them, and its KL divergence grows with every site. As a model of the inputs, the flow
+# wins as clearly as the paper says.
 #
 # ## Algorithm 1 at scale
 #
 # The steps are the same as on 14 buses. This cell does the simulating.
 
 # %%
-latents = {
-    sites: latent_design(round(runs_per_term * len(bases[sites])), sites, seed=seed) for sites in site_counts
-}
-angles = {
-    (sites, name): simulate_all(grids[sites], model.to_physical(latents[sites]), cache=report.cache)[
-        "angle"
-    ].values
-    for (sites, name), model in models.items()
-}
-
-# %%
-surrogates = {
-    (sites, name): fit_expansion(bases[sites], latents[sites], y, "lasso")
-    for (sites, name), y in angles.items()
-}
+latents = {m: latent_design(round(runs_per_term * len(bases[m])), m, seed=seed) for m in site_counts}
+angles, surrogates = {}, {}
+for (sites, name), model in models.items():
+    runs = simulate_all(grids[sites], model.to_physical(latents[sites]), cache=report.cache)
+    angles[sites, name] = runs["angle"].values
+    surrogates[sites, name] = fit_expansion(bases[sites], latents[sites], runs["angle"], "lasso")
 
 # %% tags=["summary"]
 references = {sites: load_reference(f"gb_{sites}", grids[sites], laws[sites]) for sites in site_counts}
-plot_statistics(references[most], {f"{name}-PCE": surrogates[most, name] for name in ("Copula", "Flow")})
+plot_statistics(references[most], {f"{name}-PCE": surrogates[most, name] for name in MAPS})
 plt.show()
 
 # %% [markdown]
-# STATS
+# These are the statistics for the most sites. Both surrogates follow the mean, the flow more closely. Both put the
+# standard deviation too low at every instant, and that part rules the NIRMSE.
 #
 # ## The errors
 #
@@ -200,41 +185,35 @@ plt.show()
 
 
 # %%
-def errors_of(sites, runs, whole=False):
-    """The NIRMSE of each method when only these runs of the design are used."""
-    estimates = {}
-    for name in ("Copula", "Flow"):
-        y = angles[sites, name][runs]
-        fit = (
-            surrogates[sites, name]
-            if whole
-            else fit_expansion(bases[sites], latents[sites][runs], y, "lasso")
-        )
-        estimates[f"{name}-PCE"] = fit.mean, fit.std
-    estimates["Monte Carlo"] = y.mean(axis=0), y.std(axis=0, ddof=1)
+def errors_of(sites, expansions, flow_runs):
+    estimates = {f"{name}-PCE": (fit.mean, fit.std) for name, fit in expansions.items()}
+    estimates["Monte Carlo"] = flow_runs.mean(axis=0), flow_runs.std(axis=0, ddof=1)
     return {method: references[sites].error(*estimate).total for method, estimate in estimates.items()}
 
 
-whole = pd.DataFrame({sites: errors_of(sites, slice(None), whole=True) for sites in site_counts}).T
-pieces = {(sites, k): errors_of(sites, slice(k, None, parts)) for sites in site_counts for k in range(parts)}
-pieces = pd.DataFrame(pieces).T.rename_axis(["sites", "part"])
+def whole_errors(sites):
+    return errors_of(sites, {name: surrogates[sites, name] for name in MAPS}, angles[sites, "Flow"])
+
+
+def part_errors(sites, part):
+    basis, z = bases[sites], latents[sites][part::parts]
+    y = {name: angles[sites, name][part::parts] for name in MAPS}
+    return errors_of(sites, {name: fit_expansion(basis, z, y[name], "lasso") for name in MAPS}, y["Flow"])
+
+
+whole = pd.DataFrame({sites: whole_errors(sites) for sites in site_counts}).T
+pieces = pd.DataFrame({(sites, k): part_errors(sites, k) for sites in site_counts for k in range(parts)})
+pieces = pieces.T.rename_axis(["sites", "part"])
 
 # %% [markdown]
 # Here is our Table IV, and then the paper's. The last column is the stored reference's own standard error, from
 # real simulations at Sobol points of the true law.
 
 # %% tags=["nbval-ignore-output"]
-facts = {
-    sites: {
-        "terms": len(bases[sites]),
-        "runs": len(latents[sites]),
-        "reference": references[sites].standard_error,
-    }
-    for sites in site_counts
-}
-facts = pd.DataFrame(facts).T
-assert (facts["reference"] < whole.min(axis=1) / 3).all()
-pd.concat([facts[["terms", "runs"]], whole, facts["reference"]], axis=1).rename_axis("sites").map(spread)
+sizes = pd.DataFrame({sites: {"terms": len(bases[sites]), "runs": len(latents[sites])} for sites in bases}).T
+standard_errors = pd.Series({sites: references[sites].standard_error for sites in bases}, name="reference")
+assert (standard_errors < whole.min(axis=1) / 3).all()
+pd.concat([sizes, whole, standard_errors], axis=1).rename_axis("sites").map(spread)
 
 # %%
 paper.table("Table IV")
@@ -246,7 +225,7 @@ for shift, method in zip((-0.5, 0, 0.5), whole, strict=True):
     right.plot(
         pieces.index.get_level_values("sites") + shift, pieces[method], "o", color=COLOURS[method], alpha=0.7
     )
-for name in ("Copula", "Flow"):
+for name in MAPS:
     published = [float(paper["Table IV", f"{name}, {sites}", "NIRMSE"]) for sites in site_counts]
     left.plot(site_counts, published, "x:", color=COLOURS[name], label=f"{name}-PCE in the paper")
 left.set(title="The whole design", yscale="log", ylabel="NIRMSE", xlabel="sites", xticks=site_counts)
@@ -255,61 +234,52 @@ fig.legend(loc="outside lower center", ncols=5)
 plt.show()
 
 # %% [markdown]
-# ERRORS
+# On the left, the flow is ahead for every number of sites, but by far less than the paper finds for the two
+# smaller ones, and neither method degrades as sites are added. On the right, the two overlap. In both panels Monte
+# Carlo, which uses no polynomials, is well ahead. The next table shows why.
+
 
 # %% tags=["nbval-ignore-output"]
-kept = [
-    np.linalg.norm(fit.std) / np.linalg.norm(references[sites].std) for (sites, _), fit in surrogates.items()
-]
-held_out = [fit.held_out_error for fit in surrogates.values()]
-plain = [
-    references[sites].error(y.mean(axis=0), y.std(axis=0, ddof=1)).total for (sites, _), y in angles.items()
-]
-columns = ["standard deviation over the true one", "held-out error", "NIRMSE without polynomials"]
-diagnosis = pd.DataFrame(np.transpose([kept, held_out, plain]), index, columns)
+def diagnose(sites, name):
+    fit, y, reference = surrogates[sites, name], angles[sites, name], references[sites]
+    return {
+        "standard deviation over the true one": np.linalg.norm(fit.std) / np.linalg.norm(reference.std),
+        "held-out error": fit.held_out_error,
+        "NIRMSE without polynomials": reference.error(y.mean(axis=0), y.std(axis=0, ddof=1)).total,
+    }
+
+
+diagnosis = pd.DataFrame([diagnose(*key) for key in models], index)
 diagnosis.round(3)
 
 # %% [markdown]
-# DIAGNOSIS
+# The two methods err by about as much, for different reasons. Without polynomials (the last column), the copula
+# keeps most of its error, because its law is wrong. The flow's law is nearly right, but its map jumps between four
+# regimes, and the held-out error shows how much of the response a low degree then misses. That part is lost from
+# the variance, as in [notebook 03](03_multimodal.ipynb).
+#
+# The remedy of [notebook 08](08_fewer_simulations.ipynb) works on this grid too; the
+# [benchmarks](../docs/benchmarks.md#propagate-on-the-gb-network) measure it with 18 sites.
 #
 # ## Claims
 
 # %%
-report.claim(
-    "The GB network's buses",
-    paper["Section V-E", "buses"],
-    len(case["Bus"]),
-    within(percent=0),
-    section="The fault",
-)
+exactly, buses = within(percent=0), paper["Section V-E", "buses"]
+report.claim("The GB network's buses", buses, len(case["Bus"]), exactly, section="The fault")
+
+inputs, errors = "Learning the inputs", "The errors"
+no_hardware = not_checkable("the paper names neither its hardware nor its number of rows")
+no_estimator = not_checkable("the paper names neither its estimator nor its law; ours is sliced W2")
 for (sites, name), fit in fits.iterrows():
-    published = {column: paper["Table IV", f"{name}, {sites}", column] for column in paper.table("Table IV")}
-    label = f"{name}, {sites} sites"
-    here = "Learning the inputs"
-    note = "This counts its correlations, and not its marginals." if name == "Copula" else ""
-    report.claim(
-        f"{label}: parameters",
-        published["parameters"],
-        fit["parameters"],
-        within(percent=1),
-        section=here,
-        note=note,
-    )
-    rule = not_checkable("the paper names neither its hardware nor its number of rows")
-    report.claim(
-        f"{label}: training seconds",
-        published["training seconds"],
-        fit["training seconds"],
-        rule,
-        section=here,
-    )
-    rule = not_checkable("the paper names neither its estimator nor its law; ours is sliced W2")
-    report.claim(
-        f"{label}: Wasserstein distance", published["Wasserstein"], fit["sliced W2"], rule, section=here
-    )
-    error = whole.loc[sites, f"{name}-PCE"]
-    rule = at_most(2) if name == "Flow" else within(factor=2)  # the paper's point is that the copula errs
-    report.claim(f"{label}: NIRMSE", published["NIRMSE"], error, rule, section="The errors")
+    error_rule = at_most(2) if name == "Flow" else within(factor=2)  # the paper's point: the copula errs
+    for column, ours, rule, section in [
+        ("parameters", fit["parameters"], within(percent=1), inputs),
+        ("training seconds", fit["training seconds"], no_hardware, inputs),
+        ("Wasserstein", fit["sliced W2"], no_estimator, inputs),
+        ("NIRMSE", whole.loc[sites, f"{name}-PCE"], error_rule, errors),
+    ]:
+        theirs = paper["Table IV", f"{name}, {sites}", column]
+        report.claim(f"{name}, {sites} sites: {column}", theirs, ours, rule, section=section)
 
 
 # %%
@@ -317,48 +287,41 @@ def copula_over_flow(sites, column):
     return paper["Table IV", f"Copula, {sites}", column] / paper["Table IV", f"Flow, {sites}", column]
 
 
-gains, piece_gains = (errors["Copula-PCE"] / errors["Flow-PCE"] for errors in (whole, pieces))
+gains, piece_gains = (table["Copula-PCE"] / table["Flow-PCE"] for table in (whole, pieces))
 distances = fits["sliced W2"].xs("Copula", level="inputs") / fits["sliced W2"].xs("Flow", level="inputs")
 for sites in site_counts:
-    terms = paper["Table IV", f"Flow, {sites}", "terms"]
-    report.claim(f"{sites} sites: terms", terms, len(bases[sites]), within(percent=0), section="The errors")
-    statement, ratio = (
-        f"{sites} sites: copula's Wasserstein distance over flow's",
-        copula_over_flow(sites, "Wasserstein"),
-    )
-    report.claim(statement, ratio, distances[sites], same_direction(), section="Learning the inputs")
-    statement, ratio = (
-        f"{sites} sites: Copula-PCE's NIRMSE over Flow-PCE's",
-        copula_over_flow(sites, "NIRMSE"),
-    )
-    note = f"On the design's {parts} parts: {spread(piece_gains[sites])}."
-    report.claim(statement, ratio, gains[sites], same_direction(), section="The errors", note=note)
+    theirs = paper["Table IV", f"Flow, {sites}", "terms"]
+    report.claim(f"{sites} sites: terms", theirs, len(bases[sites]), exactly, section=errors)
 
+    statement = f"{sites} sites: copula's Wasserstein distance over flow's"
+    theirs = copula_over_flow(sites, "Wasserstein")
+    report.claim(statement, theirs, distances[sites], same_direction(), section=inputs)
+
+    statement = f"{sites} sites: Copula-PCE's NIRMSE over Flow-PCE's"
+    theirs = copula_over_flow(sites, "NIRMSE")
+    note = f"On the design's {parts} parts: {spread(piece_gains[sites])}."
+    report.claim(statement, theirs, gains[sites], same_direction(), section=errors, note=note)
+
+# %%
 slower = np.array([seconds[sites, "Flow"] / seconds[sites, "Copula"] for sites in site_counts])
 rule = holds("flow's time over copula's is above 1 for every number of sites", slower.min() > 1)
-report.claim("A flow costs more to train", paper["Section V-E"], slower, rule, section="Learning the inputs")
-here = "The errors"
-rule = holds(
-    "the ratio is above 1 for every number of sites (same trend: most)",
-    gains.min() > 1,
-    trend=gains.median() > 1,
-)
-report.claim("Flow-PCE stays ahead as the sites multiply", paper["Section V-E"], gains, rule, section=here)
-growth = whole.iloc[-1] / whole.iloc[0]
-rule = holds(
-    "from fewest sites to most, only the copula's NIRMSE doubles",
-    growth["Flow-PCE"] < 2 < growth["Copula-PCE"],
-)
-words = f"flow × {growth['Flow-PCE']:.2g}, copula × {growth['Copula-PCE']:.2g}"
-statement, note = (
-    "With more sites the flow stays accurate and the copula degrades",
-    "In the paper's own table the flow degrades more.",
-)
-report.claim(statement, paper["Section I-C"], words, rule, section=here, note=note)
+report.claim("A flow costs more to train", paper["Section V-E"], slower, rule, section=inputs)
+
+text = "the ratio is above 1 for every number of sites (same trend: most)"
+rule = holds(text, gains.min() > 1, trend=gains.median() > 1)
+report.claim("Flow-PCE stays ahead as the sites multiply", paper["Section V-E"], gains, rule, section=errors)
+
+flow_growth, copula_growth = (whole.iloc[-1] / whole.iloc[0])[["Flow-PCE", "Copula-PCE"]]
+rule = holds("from fewest sites to most, only the copula's NIRMSE doubles", flow_growth < 2 < copula_growth)
+statement = "With more sites the flow stays accurate and the copula degrades"
+ours = f"flow × {flow_growth:.2g}, copula × {copula_growth:.2g}"
+note = "In the paper's own table the flow degrades more."
+report.claim(statement, paper["Section I-C"], ours, rule, section=errors, note=note)
+
 statement = "GB, each number of sites: NIRMSE of Flow-PCE over that of the plain average of the same runs"
-report.finding(statement, whole["Flow-PCE"] / whole["Monte Carlo"], section=here)
+report.finding(statement, whole["Flow-PCE"] / whole["Monte Carlo"], section=errors)
 statement = "GB, each number of sites: Flow-PCE's standard deviation over the true one"
-report.finding(statement, diagnosis.xs("Flow", level="inputs").iloc[:, 0], section=here)
+report.finding(statement, diagnosis.xs("Flow", level="inputs").iloc[:, 0], section=errors)
 
 # %% tags=["nbval-ignore-output"]
 report.check("size of the swings", np.ptp(examples["angle"].values, axis=1).mean(), rtol=0.15)

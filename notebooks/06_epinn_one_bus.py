@@ -2,7 +2,7 @@
 # # Can an ensemble of PINNs say how well it knows a machine's inertia?
 #
 # Sections II to IV of *PINNs-Based Uncertainty Quantification for Transient Stability Analysis* (arXiv
-# 2311.12947), on its 1-bus system. Runs in about a minute.
+# 2311.12947), on its 1-bus system. Runs in under a minute.
 #
 # **Answer.** The ensemble finds the inertia, but its spread reflects how its members were set up, not what the
 # data allows. One PINN, trained with the right weights, reaches the statistical limit and knows its own error.
@@ -19,7 +19,8 @@ import torch
 from scipy.stats import norm
 
 import uqlib as uq
-from uqlib.report import COLOURS, Paper, Report, holds, not_checkable, size, within
+from uqlib.report import COLOURS, Paper, Report, size
+from uqlib.report.claims import holds, not_checkable, within
 from uqlib.swing import SwingWarning, noisy_record, one_bus
 from uqlib.swing.ensemble import Member, ensemble_estimate, paper_member
 
@@ -149,7 +150,8 @@ plt.show()
 
 # %% [markdown]
 # The Gaussian covers the truth. The right panel shows where its width comes from: the true inertia is one
-# number, but each network is free to wander wherever the rotor has nearly stopped accelerating.
+# number, but each network is free to wander where the record says little: at the very start, and once the
+# rotor has nearly stopped accelerating.
 #
 # ## One record is enough
 #
@@ -179,9 +181,8 @@ fit
 
 # %%
 def identified(record, method):
-    return uq.identify_swing(*record, coupling=0.2, damping=0.15, initial=(0.1, 0.1), method=method).inertia[
-        0
-    ]
+    fit = uq.identify_swing(*record, coupling=0.2, damping=0.15, initial=(0.1, 0.1), method=method)
+    return fit.inertia[0]
 
 
 def ensemble_on(record):
@@ -195,18 +196,12 @@ def ensemble_on(record):
 
 
 def trial(method, labels, noise, index):
-    record, start = noisy_record(grid, labels, noise, (seed, index)), clock.perf_counter()
+    record = noisy_record(grid, labels, noise, (seed, labels, round(100 * noise), index))
+    start = clock.perf_counter()
     estimate = ensemble_on(record) if method == "E-PINN" else identified(record, method.lower())
     low, high = estimate.interval(0.95)
-    row = {
-        "labels": labels,
-        "noise": noise,
-        "method": method,
-        "value": estimate.value,
-        "low": low,
-        "high": high,
-    }
-    return row | {"seconds": clock.perf_counter() - start}
+    row = {"labels": labels, "noise": noise, "method": method, "seconds": clock.perf_counter() - start}
+    return row | {"value": estimate.value, "low": low, "high": high}
 
 
 # %%
@@ -252,8 +247,9 @@ plt.show()
 
 # %% [markdown]
 # The PINN and shooting give the same answer, as they should: with a stiff residual, both minimise the labels'
-# squared error over solutions of the equation. The ensemble's members share one record, so their spread cannot
-# measure that record's noise. These few records only illustrate; `make bench` uses 300 for each setting.
+# squared error over solutions of the equation. The ensemble sits too low, because of its equal weights. Its members
+# all share that bias and that one record, so their spread can measure neither. These few records only
+# illustrate; the [benchmarks](../docs/benchmarks.md) use 300 for each setting.
 #
 # ## Where it stops
 #
@@ -275,56 +271,42 @@ at_rest.status, wrong_line.status
 # %% [markdown]
 # ## Claims
 
-# %% tags=["nbval-ignore-output"]
-here, there = "The ensemble", "Accuracy and coverage"
-low, high = ensemble.interval(0.95)
-sharpest = system.cramer_rao(5025, 0.05)[0] * inertia
+# %%
+here = "The ensemble"
 report.claim("Mean inertia of the 1-bus ensemble", published[0], mu, within(percent=5), section=here)
-report.claim(
-    "Standard deviation of the 1-bus ensemble",
-    published[1],
-    sigma,
-    within(factor=2),
-    section=here,
-    note="The spread is set by the members' noise and training, which the paper does not give.",
-)
-covers = holds("the true inertia lies within 1.96 standard deviations", low < inertia < high)
-report.claim(
-    "The 1-bus Gaussian covers the truth", paper["Figure 2"], f"{low:.3f} to {high:.3f}", covers, section=here
-)
-on_records = table.loc[200, 0.05, "E-PINN"]
-report.claim(
-    "The ensemble's interval tells how accurate the estimate is",
-    paper["Section III-B"],
-    f"error {on_records['error / bound']:.1f} and width {on_records['width / bound']:.1f} times the bound, "
-    f"coverage {on_records.coverage:.0%} of {ensembles} records",
-    holds(
-        "covers at least 80% of records, at no more than twice the width that the data allows",
-        on_records.coverage >= 0.8 and on_records["width / bound"] <= 2,
-        trend=on_records.coverage >= 0.8,
-    ),
-    section=there,
-    note="Members share a record, so their spread measures their training and not its noise.",
-)
-report.claim(
-    "E-PINNs reduce the computational load",
-    paper["Abstract"],
-    f"{on_records.seconds / table.seconds[200, 0.05, 'Shooting']:.0f} times the time of shooting",
-    not_checkable("the paper gives neither a time nor a baseline"),
-    section=there,
-)
 
-pinn = table.xs("PINN", level="method")
-report.finding(
-    "1-bus inertia from one PINN: error over the Cramér-Rao bound", pinn["error / bound"], section=there
-)
-report.finding("1-bus inertia from one PINN: coverage of 95% intervals", pinn.coverage, section=there)
-report.finding(
-    "The paper's 1-bus spread over the Cramér-Rao bound at 5% noise and 25% labels",
-    float(published[1]) / sharpest,
-    section=there,
-)
+statement = "Standard deviation of the 1-bus ensemble"
+note = "The spread is set by the members' noise and training, which the paper does not give."
+report.claim(statement, published[1], sigma, within(factor=2), section=here, note=note)
 
+low, high = ensemble.interval(0.95)
+rule = holds("the true inertia lies within 1.96 standard deviations", low < inertia < high)
+statement = "The 1-bus Gaussian covers the truth"
+report.claim(statement, paper["Figure 2"], f"{low:.3f} to {high:.3f}", rule, section=here)
+
+# %%
+here = "Accuracy and coverage"
+_, error, width, coverage, seconds = table.loc[200, 0.05, "E-PINN"]
+text = "covers at least 80% of records, at no more than twice the width that the data allows"
+rule = holds(text, coverage >= 0.8 and width <= 2, trend=coverage >= 0.8)
+statement = "The ensemble's interval tells how accurate the estimate is"
+ours = f"error {error:.1f} and width {width:.1f} times the bound; covers {coverage:.0%} of {ensembles}"
+note = "On records of 200 noisy labels, a harder setting than the paper's. All members share one bias."
+report.claim(statement, paper["Section III-B"], ours, rule, section=here, note=note)
+
+rule = not_checkable("the paper gives neither a time nor a baseline")
+ours = f"{seconds / table.seconds[200, 0.05, 'Shooting']:.0f} times the time of shooting"
+report.claim("E-PINNs reduce the computational load", paper["Abstract"], ours, rule, section=here)
+
+pinn, sharpest = table.xs("PINN", level="method"), bounds[5025, 0.05] * inertia
+for statement, ours in {
+    "1-bus inertia from one PINN: error over the Cramér-Rao bound": pinn["error / bound"],
+    "1-bus inertia from one PINN: coverage of 95% intervals": pinn.coverage,
+    "The paper's 1-bus spread over that bound, at 5% noise and 25% labels": float(published[1]) / sharpest,
+}.items():
+    report.finding(statement, ours, section=here)
+
+# %% tags=["nbval-ignore-output"]
 values = trials.groupby("method").value
 report.check("a simulated trajectory", trajectories[50, [10, 50, 200]], rtol=1e-6)
 report.check("Cramér-Rao bounds", list(bounds.values()), rtol=1e-3)

@@ -2,7 +2,7 @@
 # # Two machines, and then a real grid: which inertias can a record reveal?
 #
 # Section IV of *PINNs-Based Uncertainty Quantification for Transient Stability Analysis* (arXiv 2311.12947), on
-# its 2-bus system, and then a machine's own meters in a simulated four-machine grid. Runs in about a minute.
+# its 2-bus system, and then a machine's own meters in a simulated four-machine grid. Runs in under a minute.
 #
 # **Answer.** The paper's angle errors reproduce. The inertia of the machine that moves is known far better than
 # the paper found, that of the other only weakly, and PMU-style records give $H$ with no network model at all.
@@ -17,7 +17,8 @@ import torch
 from scipy.stats import norm
 
 import uqlib as uq
-from uqlib.report import COLOURS, Paper, Report, at_most, holds, size, within
+from uqlib.report import COLOURS, Paper, Report, size
+from uqlib.report.claims import at_most, holds, within
 from uqlib.swing import Network, SwingWarning, noisy_record, two_bus
 from uqlib.swing.ensemble import ensemble_estimate, paper_member
 
@@ -118,8 +119,8 @@ plt.legend()
 plt.show()
 
 # %% [markdown]
-# The paper's Gaussian lies well above the truth. (Its text assigns Figure 2 to "generators 1 and 2"; its caption,
-# which we follow, assigns the first panel to the 1-bus system.)
+# Both Gaussians lie above the truth, the paper's further. (Its text assigns Figure 2 to "generators 1 and 2"; its
+# caption, which we follow, assigns the first panel to the 1-bus system.)
 #
 # ## One record, both inertias
 #
@@ -144,16 +145,18 @@ comparison = pd.DataFrame(
     },
     pd.MultiIndex.from_product([["inertia's error, %", "its standard error, %", "angle's L2 error"], [1, 2]]),
 ).T
-comparison.map("{:.2g}".format)
+comparison.map("{:.3g}".format)
 
 # %% [markdown]
+# The ensemble has no hold on machine 1's inertia at all; the paper does not report that one.
+#
 # One record may be lucky, so here are many, against the Cramér-Rao bound. An undetermined inertia has no value,
 # and an unbounded interval.
 
 
 # %%
 def scores(method, labels, noise):
-    draws = [noisy_record(grid, labels, noise, (seed, index)) for index in range(records)]
+    draws = [noisy_record(grid, labels, noise, (seed, labels, index)) for index in range(records)]
     with warnings.catch_warnings(action="ignore", category=SwingWarning):
         found = [uq.identify_swing(*draw, **known, method=method.lower()).inertia for draw in draws]
     low, high = np.stack([inertia.interval(0.95) for inertia in found], axis=1)
@@ -170,7 +173,7 @@ def scores(method, labels, noise):
 
 # %% tags=["nbval-ignore-output"]
 cases = [(method, *case) for case in ((200, 0.05), (5025, 0.01)) for method in ("PINN", "Shooting")]
-table = pd.concat({case: scores(*case) for case in cases}, names=["method", "labels", "noise"])
+table = pd.concat({case: scores(*case) for case in cases}, names=["method", "labels", "noise"]).sort_index()
 table.reorder_levels([3, 1, 2, 0]).sort_index().round(2)
 
 # %% [markdown]
@@ -261,60 +264,48 @@ meters.round(2)
 # %% [markdown]
 # ## Which to choose
 #
-# With a model of the network, the PINN and shooting give the same estimate and interval. Keep the default, which
-# needs no compiler, and use shooting as an independent check or when memory is short. With measured power, choose
-# the PINN: it weighs that meter's noise, which shooting integrates twice. The paper's ensemble is for studying
-# the method; it is slower and less accurate than either.
+# With a model of the network, the PINN and shooting give the same estimate and interval. Keep the default, the
+# PINN, and use shooting as an independent check or for records too long for the PINN's memory. With measured power,
+# choose the PINN: it weighs that meter's noise, which shooting integrates twice. The paper's ensemble is for
+# studying the method; it is slower and less accurate than either.
 #
 # ## Claims
 
-# %% tags=["nbval-ignore-output"]
+# %%
 here = "The ensemble"
-for machine in (0, 1):
-    stated = paper["Section IV", "angle error", f"generator {machine + 1}"]
-    report.claim(
-        f"Angle error of generator {machine + 1}", stated, errors["L1"][machine], at_most(2), section=here
-    )
-worst = (np.abs(predicted - angle).max(axis=0) / np.abs(angle).max(axis=0)).max()
-overlap = holds("no error exceeds 5% of the largest angle", worst < 0.05)
-report.claim(
-    "Predicted angles follow the exact ones", paper["Figure 1"], f"worst: {worst:.1%}", overlap, section=here
-)
-report.claim(
-    "Mean inertia of generator 2",
-    published[0],
-    second.value,
-    within(percent=5),
-    section=here,
-    note="Ours is nearer the true inertia than the paper's is.",
-)
-report.claim(
-    "Standard deviation of generator 2's inertia",
-    published[1],
-    second.std,
-    within(factor=2),
-    section=here,
-    note="The spread is set by the members' noise and training, which the paper does not give.",
-)
-close = holds(
-    "the mean is within 15% of the truth, as the paper's is", abs(second.value / system.inertia[1] - 1) < 0.15
-)
-truth = paper["Section IV", "2-bus", "inertia"]
-report.claim("The ensemble matches generator 2's true inertia", truth, second.value, close, section=here)
+for machine, error in enumerate(errors["L1"], start=1):
+    theirs = paper["Section IV", "angle error", f"generator {machine}"]
+    report.claim(f"Angle error of generator {machine}", theirs, error, at_most(2), section=here)
 
-there, last = "One record, both inertias", "From a machine's own meters"
+worst = (np.abs(predicted - angle).max(axis=0) / np.abs(angle).max(axis=0)).max()
+rule = holds("no error exceeds 5% of the largest angle", worst < 0.05)
+statement = "Predicted angles follow the exact ones"
+report.claim(statement, paper["Figure 1"], f"worst: {worst:.1%}", rule, section=here)
+
+report.claim("Mean inertia of generator 2", published[0], second.value, within(percent=5), section=here)
+statement = "Standard deviation of generator 2's inertia"
+note = "The spread is set by the members' noise and training, which the paper does not give."
+report.claim(statement, published[1], second.std, within(factor=2), section=here, note=note)
+
+miss = abs(second.value / system.inertia[1] - 1)
+rule = holds("the mean is within 15% of the truth, as the paper's is", miss < 0.15)
+statement = "The ensemble matches generator 2's true inertia"
+report.claim(statement, paper["Section IV", "2-bus", "inertia"], second.value, rule, section=here)
+
+# %%
 sharp = table.loc["PINN", 5025, 0.01]
 error = sharp["error / bound"] * sharp["bound, %"]
-report.finding(
-    "2-bus inertia of generator 2 from one PINN at 1% noise: rms error, %", error[2], section=there
-)
-report.finding("The same for generator 1, which barely moves, %", error[1], section=there)
-report.finding(
-    "2-bus angles from one PINN: relative L2 error", relative_error(results["PINN"][1]), section=there
-)
+for statement, ours in {
+    "2-bus inertia of generator 2 from one PINN at 1% noise: rms error, %": error[2],
+    "The same for generator 1, which barely moves, %": error[1],
+    "2-bus angles from one PINN: relative L2 error": relative_error(results["PINN"][1]),
+}.items():
+    report.finding(statement, ours, section="One record, both inertias")
 for method, error in meters["rms error, %"].items():
-    report.finding(f"H of Kundur's machines from noisy meters ({method}): rms error, %", error, section=last)
+    statement = f"H of Kundur's machines from noisy meters ({method}): rms error, %"
+    report.finding(statement, error, section="From a machine's own meters")
 
+# %% tags=["nbval-ignore-output"]
 report.check("simulated angles", angle[-1], rtol=1e-6)
 report.check("ensemble mean for machine 2", second.value, rtol=0.15)
 report.check("PINN's inertia of machine 2", fits["PINN"].inertia.value[1], rtol=0.0015)

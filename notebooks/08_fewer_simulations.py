@@ -47,8 +47,13 @@ data = law.sample(rows, seed)
 # row of the data*. Each method is then judged on what it can control; that the data is itself a finite
 # sample is a separate error, which we come back to.
 
+
 # %%
-every_row = simulate_all(grid, data)[output].values
+def relative_angle(samples):
+    return simulate_all(grid, samples)[output].values
+
+
+every_row = relative_angle(data)
 true_mean, true_std = every_row.mean(axis=0), every_row.std(axis=0)
 
 
@@ -62,17 +67,13 @@ def error(mean, std):
 # [notebook 03](03_multimodal.ipynb). Ours is `uq.propagate` with no `method`.
 
 # %%
-flow = uq.fit_flow(data, bounds=law.bounds, seed=seed, steps=flow_steps)
+flow = uq.fit_flow(data, bounds=law.bounds, layers=5, gaussianise=False, seed=seed, steps=flow_steps)
 copula = uq.fit_copula(data, bounds=law.bounds)
 
 
 def averaged(samples):
-    runs = simulate_all(grid, samples)[output].values
+    runs = relative_angle(samples)
     return error(runs.mean(axis=0), runs.std(axis=0, ddof=1))
-
-
-def relative_angle(samples):
-    return simulate_all(grid, samples)[output].values
 
 
 def propagated(budget, design, **keywords):
@@ -133,8 +134,8 @@ spaces = {"physical inputs": (shown, "Ours"), "flow's latent inputs": (flow.to_l
 for axes, (space, (points, method)) in zip(panels, spaces.items(), strict=True):
     centred = points - points.mean(axis=0)
     along = centred @ np.linalg.lstsq(centred, angle)[0]
-    axes.scatter(along / along.std(), angle, s=4, color=COLOURS[method], label=f"what {method} has to fit")
-    axes.set_xlabel(f"best direction in the {space} (standardised)")
+    axes.scatter(along / along.std(), angle, s=4, color=COLOURS[method], label=method)
+    axes.set_xlabel(f"best direction in the {space}")
     axes.legend(markerscale=3)
 panels[0].set_ylabel(f"angle at {grid.time[moment]:.1f} s (rad)")
 plt.show()
@@ -223,7 +224,8 @@ with warnings.catch_warnings(action="ignore", category=FailedRunsWarning):
 reference = stressed.simulate(record, engine="ensemble", progress=False)
 fails = reference["status"].values != "ok"
 survivors = reference["angle"].values[~fails]
-print(study, f"\nSimulating every row: {fails.mean():.3g} fail")
+causes = pd.Series(reference["status"].values[fails]).value_counts() / rows
+print(study, f"\nSimulating every row: {fails.mean():.3g} fail:", causes.round(5).to_dict())
 
 # %%
 axes = plt.gca()
@@ -241,8 +243,11 @@ plt.show()
 
 # %% [markdown]
 # When the three plants produce little, machine 1 carries the load and falls out of step. Runs crowd along
-# that edge, so the share of *runs* that fail says nothing; `study.failure` is the share of *rows*. Every
-# other statistic now describes the survivors only, and is labelled so.
+# that edge, so the share of *runs* that fail says nothing; `study.failure` is the share of *rows*. A few rows
+# fail in the opposite corner too, where the plants produce more than the load can take. Like the spike above,
+# so small a pocket is found only if a run happens to land in it.
+#
+# Every other statistic now describes the survivors only, and is labelled so.
 
 # %%
 study.mean.attrs
@@ -338,33 +343,29 @@ pd.DataFrame(
 #
 # ## Findings
 
-# %% tags=["nbval-ignore-output"]
+# %%
 at_70 = errors[errors["runs"] == 70].groupby("method")["NIRMSE"].apply(np.array)
 gain = np.median(at_70["Flow-PCE"]) / np.median(at_70["Ours"])
+here, case = "Error against runs", "on the 14-bus relative angle with bimodal data and 70 runs"
+report.finding(f"NIRMSE of the default method {case}", at_70["Ours"], section=here)
+report.finding(f"Flow-PCE's median error over the default's {case}", gain, section=here)
+
+spike = hard.loc["narrow spike"]
+statement = "A narrow spike that no run lands on: the default's true error over its own bound"
+report.finding(statement, spike["our error"] / spike["our own bound"], section="Where ours fails")
+
+statement = "Share of a stressed 14-bus grid's operating points that fail"
+ours = f"{study.failure:.3g} from {len(study.runs)} runs; {fails.mean():.3g} from all {rows:,}"
+report.finding(statement, ours, section="A stressed grid: the share that fails comes first")
+
 rarest = tails.iloc[-1]
-tail_error = abs(rarest["ours"] / rarest["every row"] - 1)
-on_14_bus = "on the 14-bus relative angle with bimodal data and 70 runs"
+statement = "Probability of a rare peak angle on the stressed grid"
+ours = f"{rarest['ours']:.3g} from {rarest['runs in all']} runs; {rarest['every row']:.3g} from all {rows:,}"
+report.finding(statement, ours, section="The risk of crossing a limit")
 
-report.finding(f"NIRMSE of the default method {on_14_bus}", at_70["Ours"], section="Error against runs")
-report.finding(f"Flow-PCE's median error over the default's {on_14_bus}", gain, section="Error against runs")
-report.finding(
-    "A narrow spike that no run lands on: the default's true error over its own bound",
-    hard.loc["narrow spike", "our error"] / hard.loc["narrow spike", "our own bound"],
-    section="Where ours fails",
-)
-report.finding(
-    "Share of a stressed 14-bus grid's operating points that lose synchronism",
-    f"{study.failure:.3g} from {len(study.runs)} runs; {fails.mean():.3g} from all {rows:,}",
-    section="A stressed grid: the share that fails comes first",
-)
-report.finding(
-    "Probability of a rare peak angle on the stressed grid",
-    f"{rarest['ours']:.3g} from {rarest['runs in all']} runs; {rarest['every row']:.3g} from all {rows:,}",
-    section="The risk of crossing a limit",
-)
-
+# %% tags=["nbval-ignore-output"]
 assert np.median(at_70["Ours"]) <= 1e-3 and gain >= 10
-assert tail_error <= 0.2
+assert abs(rarest["ours"] / rarest["every row"] - 1) <= 0.2
 assert abs(study.failure - fails.mean()) < 0.015
 report.check("our median NIRMSE at 70 runs", np.median(at_70["Ours"]), factor=10)
 report.check("largest standard deviation of the angle", true_std.max(), rtol=0.1)

@@ -17,8 +17,9 @@ import yaml
 from tools import pairs
 from tools.jobs import Job, run_jobs
 from uqlib.report.settings import project_root
+from uqlib.report.summary import read_results
 
-SUMMARY, OWN_STUDY = "00", "10"
+SUMMARY, IN_README, OWN_STUDY = "00", "08", "10"
 QUICK_SECONDS, FULL_SECONDS = 15, 120  # guesses, until a notebook has been timed
 
 
@@ -131,8 +132,16 @@ def execute(sources: list[Path], options: argparse.Namespace) -> list[str]:
     if not failed:
         for mark in marks.values():
             mark.unlink()
+        if refresh:
+            update_readme_figure(sources)
         print(f"The executed notebooks are in {sources[0].parent if refresh else folder}")
     return failed + (check_pairs(sources) if refresh and not failed else [])
+
+
+def update_readme_figure(sources: list[Path]) -> None:
+    for source in sources:
+        if source.name.startswith(IN_README) and (results := read_results(source.with_suffix(".ipynb"))):
+            (project_root() / "docs" / "error_against_runs.png").write_bytes(results.figure or b"")
 
 
 def check_pairs(sources: list[Path]) -> list[str]:

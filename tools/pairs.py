@@ -11,7 +11,9 @@ import jupytext
 import nbformat
 from nbformat import NotebookNode
 
-from uqlib.report.settings import assignments, require_known
+from uqlib.choices import require_known
+from uqlib.files import write_text
+from uqlib.report.settings import assignments
 
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
@@ -105,9 +107,7 @@ def _write(notebook: NotebookNode, source: Path) -> None:
     for index, cell in enumerate(notebook.cells):
         cell.id = f"cell-{index}"  # random identifiers would fill every diff
         cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
-    draft = source.with_suffix(".part")
-    nbformat.write(notebook, draft)
-    draft.replace(source.with_suffix(".ipynb"))
+    write_text(nbformat.writes(notebook) + "\n", source.with_suffix(".ipynb"))
     source.touch()  # JupyterLab refuses to open a pair whose .ipynb is the newer file
 
 

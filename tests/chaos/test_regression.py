@@ -82,10 +82,11 @@ def test_lasso_path_meets_the_optimality_conditions(seed):
 
 
 @pytest.mark.parametrize("method", ["lasso", "relaxed"])
-def test_a_sparse_polynomial_is_recovered_from_fewer_runs_than_terms(method):
+@pytest.mark.parametrize("smallest", [1e-2, 1e-4, 1e-6])
+def test_a_sparse_polynomial_is_recovered_from_fewer_runs_than_terms(method, smallest):
     basis, points = Basis.legendre(10, 3), uniform(90, 10)
     truth = np.zeros(len(basis))
-    truth[[0, 2, 17, 100, 250]] = 5, 1, -2, 0.5, 0.01
+    truth[[0, 2, 17, 100, 250]] = 5, 1, -2, 0.5, smallest
     expansion = fit_expansion(basis, points, basis(points) @ truth, method)
     np.testing.assert_allclose(expansion.coefficients, truth, atol=1e-7)
 

@@ -99,7 +99,7 @@ def test_unreadable_files_are_refused_by_cause(tmp_path):
 
 def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     def full_disk(file, **arrays):
-        file.write_bytes(b"half")
+        file.write(b"half")
         raise OSError("no space left")
 
     (path := tmp_path / "model.npz").write_bytes(b"old")

@@ -3,10 +3,10 @@
 from types import SimpleNamespace
 
 import numpy as np
+import ot
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from uqlib.inputs import compare_models, fit_copula, kl_divergence, msi, smoothest_flow, wasserstein
@@ -65,13 +65,13 @@ def test_wasserstein_between_gaussians_and_its_floor():
 
 
 @pytest.mark.parametrize("unit", [1, 1e-9])
-def test_wasserstein_is_the_best_assignment_in_any_unit(unit):
+def test_wasserstein_agrees_with_pot_in_any_unit(unit):
     rng = np.random.default_rng(0)
     points, data = rng.random((30, 3)), rng.random((60, 3))
     draws = np.random.default_rng(0)
     draws.permutation(points)
     cost = cdist(points, data[draws.choice(60, (2, 30), replace=False)[0]], "sqeuclidean")
-    best = np.sqrt(cost[linear_sum_assignment(cost)].mean())
+    best = np.sqrt(ot.emd2([], [], cost))
     assert wasserstein(unit * points, unit * data).value / unit == pytest.approx(best)
 
 

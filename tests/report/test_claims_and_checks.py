@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from matplotlib import rc_context
 
-from uqlib.report import Paper, Report, at_most, holds, not_checkable, same_direction, size, spread, within
+from uqlib.report import Paper, Report, size, spread
 from uqlib.report.checks import Check
-from uqlib.report.claims import markdown_table
+from uqlib.report.claims import at_most, holds, markdown_table, not_checkable, same_direction, within
 from uqlib.report.papers import Published
 
 ROOT = Path(__file__).parents[2]

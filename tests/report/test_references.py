@@ -48,7 +48,7 @@ def test_a_changed_grid_or_law_makes_a_reference_stale(stored, grid, law):
 
 
 def test_a_newer_format_and_unknown_names_are_refused(stored):
-    with pytest.raises(ValueError, match="Choose from: angle"):
+    with pytest.raises(ValueError, match="Choose from: 'angle'"):
         load_reference("ieee14_copula", Ramp(), copula_law(), "speed")
     with pytest.raises(ValueError, match="Did you mean 'gb_18'"):
         load_reference("gb18", Ramp(), copula_law())

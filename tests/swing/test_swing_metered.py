@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
-from uqlib import identify_swing
+from uqlib import BusFault, GridModel, identify_swing
 from uqlib.swing import SwingWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -61,6 +61,25 @@ def test_intervals_hold_with_and_without_a_governor(governor):
     assert np.sum(np.abs(errors) < [2 * fit.inertia.std for fit in fits]) >= 22
     scores = [(fit.angle.value - fault(governor)[0]) / fit.angle.std for fit in fits]
     assert np.nanstd(scores) == pytest.approx(1, abs=0.2)
+
+
+@cache
+def kundur_machine():
+    outputs = {name: ("GENROU", name, 1) for name in ("delta", "Pe")}
+    fault = [BusFault(7, 1.0, 1.1, 0.02)]
+    grid = GridModel("kundur/kundur_full.xlsx", {}, outputs, events=fault, step=1 / 60)
+    run = grid.simulate([[]], engine="andes").isel(sample=0)
+    return grid.time, np.array([run["delta"], run["Pe"]])
+
+
+@pytest.mark.filterwarnings("ignore")  # ANDES's own
+def test_a_real_governor_biases_neither_method(method):
+    time, clean = kundur_machine()
+    noise = np.random.default_rng(0).standard_normal((10, *clean.shape)) * [[0.001], [0.009]]
+    fits = [identify_swing(time, a, electrical_power=p, method=method) for a, p in clean + noise]
+    constants = [fit.inertia_constant(frequency=60, rating=9) for fit in fits]
+    assert np.mean([h.value for h in constants]) == pytest.approx(6.5, rel=0.007)
+    assert sum(low < 6.5 < high for low, high in (h.interval() for h in constants)) >= 9
 
 
 def test_dropped_frames_repeats_and_several_machines(finds, method):

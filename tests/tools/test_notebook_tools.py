@@ -24,7 +24,8 @@ DEMO = r"""# %% [markdown]
 # %%
 import sys
 
-from uqlib.report import Paper, Report, at_most, size
+from uqlib.report import Paper, Report, size
+from uqlib.report.claims import at_most
 
 # %% tags=["parameters"]
 seed = 0
@@ -150,7 +151,7 @@ def test_a_mistyped_parameter_is_an_error_under_plain_papermill_too(root, source
 
 def test_notebooks_are_chosen_by_number(source):
     assert pairs.select(source.parent, ["1"]) == pairs.select(source.parent, ["01_demo"]) == [source]
-    with pytest.raises(ValueError, match="Choose from: 01_demo"):
+    with pytest.raises(ValueError, match="Choose from: '01_demo'"):
         pairs.select(source.parent, ["01,33"])
 
 

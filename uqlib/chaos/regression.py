@@ -182,8 +182,9 @@ def _lasso(design: np.ndarray, strength: float | None, method: str) -> Solver:
                     values[rows] - path.offset - (slopes + undone[:, None] * shrinkage) @ unseen[active]
                 )
             candidates.append(residuals)
-            errors.append(np.einsum("rn,rn->r", residuals, residuals).min())
-            if len(errors) - np.argmin(errors) > PATIENCE:
+            errors.append(np.einsum("rn,rn->r", residuals, residuals))
+            # Each relaxation has its say: the full one's error stands still until the next term joins.
+            if len(errors) - np.argmin(errors, axis=0).max() > PATIENCE:
                 break
         best, residuals = _choose(np.concatenate(candidates), folds)
         active, slopes, shrinkage = whole.advance(thresholds[best // len(undone)])

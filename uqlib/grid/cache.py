@@ -2,16 +2,16 @@
 
 import json
 import os
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import IO, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import platformdirs
 
+from uqlib.files import atomic_write
 from uqlib.grid.job import digest
 
 Kept = TypeVar("Kept")
@@ -30,19 +30,6 @@ def code_key() -> str:
     ]
     versions = [version(name) for name in ("andes", "numba", "numpy")]
     return digest(*(text.encode() for text in sources + versions))
-
-
-@contextmanager
-def atomic_write(path: Path) -> Iterator[IO[bytes]]:
-    """A file that appears under its name complete, or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def recall(kind: str, key: str) -> Any:

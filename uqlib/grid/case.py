@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from uqlib.choices import listing, unknown
 from uqlib.grid.cache import Recent, recall, remember
-from uqlib.grid.choices import listing, unknown
 from uqlib.grid.job import Device, Idx, digest
 
 FORMATS = (".xlsx", ".json", ".raw")

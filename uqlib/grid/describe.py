@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
+from uqlib.choices import listing, unknown
 from uqlib.grid.case import Case, PathLike, load_case, locate
-from uqlib.grid.choices import listing, unknown
 
 _LISTED = (("parameters", "values"), ("variables", "variables"))
 

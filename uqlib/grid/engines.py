@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
+from uqlib.choices import unknown
 from uqlib.grid.cache import Recent, recall, remember
-from uqlib.grid.choices import unknown
 from uqlib.grid.job import Engine, Job, Piece, Status, Unsupported
 
 ENGINES = ("ensemble", "andes")

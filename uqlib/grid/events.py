@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+from uqlib.choices import unknown
 from uqlib.grid.case import Case, Found
-from uqlib.grid.choices import unknown
 from uqlib.grid.job import Device, Idx
 
 EARLIEST = 1e-3  # seconds: ANDES steps up to each event from just before it, and skips one at t = 0

@@ -11,9 +11,9 @@ import numpy as np
 import xarray as xr
 from tqdm import tqdm
 
+from uqlib.choices import unknown
 from uqlib.grid.cache import cache_directory, code_key
 from uqlib.grid.case import PathLike, load_case, locate
-from uqlib.grid.choices import unknown
 from uqlib.grid.engines import Runner, engines_for
 from uqlib.grid.events import Event, as_devices, case_events
 from uqlib.grid.inputs import InputMap

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from uqlib.grid.cache import atomic_write
+from uqlib.files import atomic_write
 from uqlib.grid.job import Piece, digest
 
 VERSION = 1

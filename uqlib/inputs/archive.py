@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -12,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from uqlib.files import atomic_write
+
 
 def write_archive(path: str | os.PathLike, name: str, version: int, header: dict, arrays: dict) -> None:
     text = json.dumps({"format": name, "version": version} | header)
-    with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
-        np.savez(draft := Path(folder, "draft.npz"), header=text, allow_pickle=False, **arrays)
-        draft.replace(path)
+    with atomic_write(Path(path)) as file:
+        np.savez(file, header=text, allow_pickle=False, **arrays)
 
 
 @contextmanager

@@ -8,28 +8,10 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-MISSING = frozenset(
-    {
-        "",
-        "-",
-        "--",
-        "---",
-        "–",
-        "—",
-        "?",
-        ".",
-        "n/e",
-        "n/a",
-        "na",
-        "n.a.",
-        "n/v",
-        "k.a.",
-        "nan",
-        "null",
-        "none",
-    }
-    | {"#n/a", "#nv", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "\\n"}
-)
+MISSING = frozenset({
+    "", "-", "--", "---", "–", "—", "?", ".", "n/e", "n/a", "na", "n.a.", "n/v", "k.a.", "nan", "null",
+    "none", "#n/a", "#nv", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "\\n",
+})  # fmt: skip
 _GROUPING = " '’\xa0\u202f\u2009"
 
 
@@ -46,6 +28,7 @@ _TO_PYTHON = {
     ".": str.maketrans("−", "-", "," + _GROUPING),
     ",": str.maketrans("−,", "-.", "." + _GROUPING),
 }
+_SHAPE = str.maketrans("23456789", "1" * 8)  # only zero differs from the other digits, so few shapes remain
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}(?![\d.,]\d)|\d\d?[- ]{_MONTH}[- ]\d\d|{_MONTH} \d\d?,? \d{{4}}", re.I
@@ -65,8 +48,8 @@ def is_value(cell: str) -> bool:
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks that these cells prove: `1,5` and `1.234,5` prove a comma, `1.234` nothing."""
     marks = set()
-    for cell in cells:
-        fits = [mark for mark, pattern in NUMBER.items() if pattern.fullmatch(cell)]
+    for shape in set("\n".join(cells).translate(_SHAPE).split("\n")):
+        fits = [mark for mark, pattern in NUMBER.items() if pattern.fullmatch(shape)]
         if len(fits) == 1:
             marks.add(fits[0])
     return marks

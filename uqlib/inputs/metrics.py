@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 
@@ -62,11 +63,11 @@ def wasserstein(model: Any, data: Any, n: int | None = None, seed: int = 0, slic
 
 
 def _transport(source: np.ndarray, target: np.ndarray) -> float:
-    import ot  # slow to import
-
+    """Between two samples of one size, the best transport is a pairing."""
     cost = cdist(source, target, "sqeuclidean")
-    unit = cost.mean() or 1.0  # the solver's tolerances are absolute
-    return float(np.sqrt(unit * ot.emd2([], [], cost / unit, numItermax=10**9)))
+    cost -= cost.min(axis=0)  # the same pairing is still the best, and is found sooner
+    sources, targets = linear_sum_assignment(cost)
+    return float(np.linalg.norm(source[sources] - target[targets]) / np.sqrt(len(source)))
 
 
 def msi(model: Any, n: int | None = None, seed: int = 0, standardise: bool = False) -> Smoothness:

@@ -7,7 +7,6 @@ import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +15,7 @@ import pandas as pd
 from bs4.dammit import UnicodeDammit
 from python_calamine import CalamineError, CalamineWorkbook
 
+from uqlib.choices import unknown
 from uqlib.inputs.cells import MISSING, STRAY_POINT, decimal_marks, is_number, is_value, to_numbers, to_times
 from uqlib.inputs.layout import (
     HEAD_ROWS,
@@ -98,10 +98,7 @@ def find_name(wanted: str, names: Iterable[str], kind: str = "column") -> str:
             return found[0]
         if found:
             raise ValueError(f"{wanted!r} could be any of the {kind}s {found}")
-    nearest = get_close_matches(wanted, names, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    listed = ", ".join(map(repr, names[:40])) + ", ..." * (len(names) > 40)
-    raise ValueError(f"there is no {kind} {wanted!r}.{hint} The {kind}s are {listed}")
+    raise unknown(kind, wanted, names)
 
 
 def _fold(name: str) -> str:
@@ -135,7 +132,7 @@ def decode(raw: bytes, encoding: str | None = None) -> str:
     )
     if text is None or "\0" in text:
         raise ValueError("it is not text. Give a workbook its own extension, or pass encoding='utf-16-le'")
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    return (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).rstrip("\x1a")
 
 
 def _read_text(
@@ -225,7 +222,7 @@ def _drop_other_rows(
     used = cells.columns[present.any()]
     if len(used) and not pd.api.types.is_numeric_dtype(cells[used[0]]):
         lead = cells[used[0]][present[used[0]]]
-        wordy = lead[[not str(cell)[0].isdigit() for cell in lead.tolist()]].astype(str).str.strip()
+        wordy = lead[~np.strings.isdigit(np.asarray(lead, object).astype("U1"))].astype(str).str.strip()
         causes |= dict.fromkeys(wordy.index[(wordy == "") & (count[wordy.index] == 1)], "empty")
         heading = "".join(layout.names[used[0] : used[0] + 1])
         for line in wordy.index[wordy.str.lstrip("# \ufeff") == heading] if heading else ():
@@ -280,8 +277,10 @@ def _convert(
         native = np.array([type(cell) in (int, float) for cell in present.tolist()], dtype=bool)
         numbers.update(present[native].astype(float))
         present = present[~native]
-    stripped = [str(cell).strip() for cell in present.tolist()]
-    text = pd.Series(stripped, present.index, dtype=str)[[cell.casefold() not in absent for cell in stripped]]
+    stripped = list(map(str.strip, map(str, np.asarray(present, object))))
+    text = pd.Series(stripped, present.index, dtype=str)
+    short = text[np.fromiter(map(len, stripped), int) <= max(map(len, absent))]  # spares a column of dates
+    text = text.drop(short.index[short.str.casefold().isin(absent)])
     if text.empty:
         return numbers
     probe = text.iloc[:: len(text) // HEAD_ROWS + 1]

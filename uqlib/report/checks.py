@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from uqlib.files import write_text
+
 
 @dataclass(frozen=True)
 class Check:
@@ -39,9 +41,7 @@ def _read(path: Path) -> dict[str, dict[str, float | list[float]]]:
 def record(checks: dict[str, Check], path: Path, size: str) -> None:
     """Store these results as the expected values for this size."""
     stored = _read(path) | {size: {name: check.value.tolist() for name, check in checks.items()}}
-    draft = path.with_suffix(".part")
-    draft.write_text(json.dumps(dict(sorted(stored.items())), indent=1) + "\n", encoding="utf-8")
-    draft.replace(path)
+    write_text(json.dumps(dict(sorted(stored.items())), indent=1) + "\n", path)
 
 
 def failures(checks: dict[str, Check], path: Path, size: str) -> list[str]:

@@ -9,10 +9,11 @@ from IPython import get_ipython
 from IPython.display import display
 from numpy.typing import ArrayLike
 
+from uqlib.choices import require_known
 from uqlib.report import checks
 from uqlib.report.claims import Rule, claims_table, findings_table, number, spread
 from uqlib.report.papers import Published
-from uqlib.report.settings import assignments, project_root, require_known, size, switch
+from uqlib.report.settings import assignments, project_root, size, switch
 from uqlib.report.theme import use_theme
 
 

@@ -4,7 +4,8 @@ import tomllib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from uqlib.report.settings import project_root, require_known
+from uqlib.choices import require_known
+from uqlib.report.settings import project_root
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,10 +12,12 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from uqlib.chaos import Nirmse, nirmse
+from uqlib.choices import require_known
+from uqlib.files import write_text
 from uqlib.grid import GridModel
 from uqlib.inputs.synthetic import Law, bimodal_law, copula_law, weather_law
 from uqlib.report.grids import gb, ieee14
-from uqlib.report.settings import project_root, require_known
+from uqlib.report.settings import project_root
 
 VERSION = 1
 SCRAMBLES = 8
@@ -94,10 +96,7 @@ def compute_reference(grid: GridModel, law: Law, points: int, **keywords: Any) -
 
 
 def save_reference(name: str, content: dict[str, Any]) -> None:
-    draft = _path(name).with_suffix(".part")
-    draft.parent.mkdir(exist_ok=True)
-    draft.write_text(json.dumps(content, separators=(",", ":")) + "\n", encoding="utf-8")
-    draft.replace(_path(name))
+    write_text(json.dumps(content, separators=(",", ":")) + "\n", _path(name))
 
 
 def _path(name: str) -> Path:

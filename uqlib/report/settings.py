@@ -2,8 +2,6 @@
 
 import ast
 import os
-from collections.abc import Iterable
-from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
 
@@ -45,11 +43,3 @@ def assignments(source: str) -> dict[str, ast.expr]:
         for target in statement.targets
         if isinstance(target, ast.Name)
     }
-
-
-def require_known(name: str, choices: Iterable[str], kind: str) -> None:
-    """Refuse a name that is not among the choices, and offer the nearest."""
-    choices = list(choices)
-    if name not in choices:
-        hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, choices, n=1))
-        raise ValueError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices) or 'none'}.")

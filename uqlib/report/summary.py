@@ -26,7 +26,8 @@ class Results:
         return f"{self.name}.ipynb"
 
 
-def _read(path: Path, origin: str) -> Results | None:
+def read_results(path: Path, origin: str = "committed run") -> Results | None:
+    """None unless the notebook ran to its end."""
     if not path.exists():
         return None
     cells = nbformat.read(path, as_version=4).cells
@@ -49,8 +50,8 @@ def gather() -> list[Results]:
     gathered = []
     for source in sorted(project_root().glob("notebooks/0[1-9]_*.py")):
         committed = source.with_suffix(".ipynb")
-        rerun = _read(Path(runs) / committed.name, "your run") if runs else None
-        if not (results := rerun or _read(committed, "committed run")):
+        rerun = read_results(Path(runs) / committed.name, "your run") if runs else None
+        if not (results := rerun or read_results(committed)):
             raise FileNotFoundError(f"{source.stem} has no finished run: make refresh ONLY={source.name[:2]}")
         gathered.append(results)
     return gathered

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from uqlib.files import write_text
+
 if TYPE_CHECKING:
     from uqlib.study.result import Result
 
@@ -63,10 +65,3 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     quoted = table.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(as_text))
     text = quoted.rename(columns=as_text).to_csv(index=False, lineterminator="\r\n")
     write_text("\ufeff" + text, path)  # without the byte-order mark Excel does not read UTF-8
-
-
-def write_text(text: str, path: Path) -> None:
-    from uqlib.grid.cache import atomic_write  # not at the top: the report only reads, and starts sooner
-
-    with atomic_write(path) as file:
-        file.write(text.encode())

@@ -13,8 +13,9 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbconvert import HTMLExporter
 
+from uqlib.files import write_text
 from uqlib.study.example import ASSETS
-from uqlib.study.findings import Findings, write_text
+from uqlib.study.findings import Findings
 
 NOTEBOOK = ASSETS / "10_your_own_study.py"
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}

@@ -7,8 +7,8 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
+from uqlib.choices import unknown
 from uqlib.grid import BusFault, Frequency, GeneratorTrip, LineTrip, Reclose, Rocof, RotorAngle
-from uqlib.grid.choices import unknown
 from uqlib.grid.events import Event
 from uqlib.grid.job import Idx
 from uqlib.inputs.tables import decode

@@ -41,8 +41,6 @@ def tabulate(study: Study, outcomes: dict[str, Outcome]) -> dict[str, pd.DataFra
         for rank, (name, result) in enumerate(results.items(), 1)
     ]
     tables = {"ranking": pd.DataFrame(ranking)}
-    # Risk includes failure, so it may be as high as the failures that could hide between the runs.
-    tables["ranking"]["risk high"] = tables["ranking"][["risk high", "failing high"]].max(axis=1)
     for build in (_limits, _failures, _failed_runs, _statistics, _attribution, _accuracy):
         parts = {name: build(study, result) for name, result in results.items()}
         tables[build.__name__[1:]] = (

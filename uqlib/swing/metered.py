@@ -35,7 +35,7 @@ from uqlib.swing.result import (
 ADVICE = (
     "Check the units (radians, radians per second), that the angle is the rotor's, and that clocks agree."
 )
-GOVERNOR_LAGS = ((8, 40), (2,))  # time constants in radians of the swing: slow ones first, then a fast one
+GOVERNOR_LAGS = ((8, 40), (8, 40, 2))  # time constants in radians of the swing: slow ones, then also a fast
 HIDDEN_LAG = 0.5  # radians of the swing
 HIDDEN_GOVERNOR = 0.02  # the share of the inertia that a fast governor typically mimics
 
@@ -75,9 +75,10 @@ def _fit(solver: MeteredPinn | MeteredShooting, start: np.ndarray, power_known: 
     meters = solver.meters
     offsets = _splines(meters, 0)
     levels = [solver.level(offsets, start)]
-    speed = levels[0].states[:, 1]
     rate = _rate(meters)
-    for drift in _drifts(meters, speed, rate):
+    for lags, intervals in _freedoms(meters):
+        # The latest speed: a fit that lacks the governor gets it wrong, and that would bias every later fit.
+        drift = _drift(meters, levels[-1].states[:, 1], np.divide(lags, rate), intervals)
         if drift.shape[1] > solver.most_columns:
             break
         sound = [level for level in levels if level.relative_error < UNDETERMINED]
@@ -89,7 +90,7 @@ def _fit(solver: MeteredPinn | MeteredShooting, start: np.ndarray, power_known: 
         levels.insert(0, solver.level(offsets[:, :0], levels[0].parameters))
     level, floor = _choose(levels, int(power_known))
 
-    (inertia, damping), misfit, freedom = level.parameters, level.misfit, len(speed) / 4
+    (inertia, damping), misfit, freedom = level.parameters, level.misfit, len(level.states) / 4
     relative_error = max(level.relative_error, floor)
     if floor:  # damping that comes from a governor comes late, and a short delay is the image of less inertia
         relative_error = np.hypot(relative_error, abs(damping) * HIDDEN_LAG / rate / inertia)
@@ -153,18 +154,20 @@ def _splines(meters: Meters, intervals: int) -> sparse.csr_array:
     return basis[:, basis.sum(axis=0) > 1e-3]
 
 
-def _drifts(meters: Meters, speed: np.ndarray, rate: float) -> Iterator[sparse.csr_array]:
-    """Ever freer bases for the unknown part of the mechanical power."""
-    times, speeds = meters.by_trajectory(meters.record.time), meters.by_trajectory(speed)
-    governor = []
+def _freedoms(meters: Meters) -> Iterator[tuple[tuple[int, ...], int]]:
+    """Ever freer forms of the unknown mechanical power: a governor's lags, and a spline's intervals."""
     for lags in GOVERNOR_LAGS:
-        for lag in np.divide(lags, rate):
-            governor.append(np.concatenate([_lagged(*part, lag) for part in zip(times, speeds, strict=True)]))
-        yield sparse.hstack([_splines(meters, 0), sparse.csr_array(np.transpose(governor))], format="csr")
-    for intervals in 2 ** np.arange(np.log2(max(map(len, times)) / 20)).astype(int)[:9]:
-        yield sparse.hstack(
-            [_splines(meters, intervals), sparse.csr_array(np.transpose(governor))], format="csr"
-        )
+        yield lags, 0
+    longest = max(map(len, meters.by_trajectory(meters.record.time)))
+    for intervals in 2 ** np.arange(np.log2(longest / 20)).astype(int)[:9]:
+        yield GOVERNOR_LAGS[-1], intervals
+
+
+def _drift(meters: Meters, speed: np.ndarray, lags: np.ndarray, intervals: int) -> sparse.csr_array:
+    """A basis for that power: a spline, and the speed through each lag."""
+    parts = list(zip(meters.by_trajectory(meters.record.time), meters.by_trajectory(speed), strict=True))
+    governor = np.transpose([np.concatenate([_lagged(*part, lag) for part in parts]) for lag in lags])
+    return sparse.hstack([_splines(meters, intervals), sparse.csr_array(governor)], format="csr")
 
 
 def _lagged(time: np.ndarray, signal: np.ndarray, lag: float) -> np.ndarray:

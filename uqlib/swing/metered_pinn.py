@@ -55,9 +55,16 @@ class MeteredPinn:
             jacobian = direct - design @ adapted
             bent = np.column_stack([term.T @ residual for term in terms])[:, free]
             gauss = jacobian.T @ jacobian
-            hessian = gauss + adapted.T @ bent + bent.T @ adapted - bent.T @ solve(bent)
+            unbent = solve(bent)
+            hessian = gauss + adapted.T @ bent + bent.T @ adapted - bent.T @ unbent
             convex = hessian[0, 0] > 0 and np.linalg.det(hessian) > 0
             following = advance(parameters, hessian if convex else gauss, jacobian, residual)
+            step = (following - parameters)[free]
+            if convex and step @ hessian @ step < 10 and abs(step[0]) < 0.005 * parameters[0]:
+                # So short a step is linear in the weights too, which saves factorising again.
+                parameters, weights = following, weights + (unbent - adapted) @ step
+                design = fixed + parameters[0] * terms[0] + parameters[1] * terms[1]
+                residual = target - design @ weights
             if following is parameters:
                 break
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from andes.core.param import ExtParam
 
+from uqlib.choices import listing, unknown
 from uqlib.grid.bridge.system import empty_system, initialise, quiet
-from uqlib.grid.choices import listing, unknown
 from uqlib.grid.job import Device, Idx
 
 SIGN_RULES = ("non_zero", "non_negative", "non_positive")

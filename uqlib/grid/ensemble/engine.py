@@ -7,7 +7,8 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from uqlib.grid.cache import atomic_write, cache_directory, code_key
+from uqlib.files import atomic_write
+from uqlib.grid.cache import cache_directory, code_key
 from uqlib.grid.ensemble.lanes import LANES, allocate
 from uqlib.grid.ensemble.machine import Tape, execute
 from uqlib.grid.ensemble.program import Program, record

@@ -167,5 +167,5 @@ scratch.cleanup()
 
 # %% [markdown] tags=["lesson"]
 # `findings.results` holds, for each contingency, the object that `uq.propagate` returns, for any statistic that
-# the report lacks. `docs/study.md` lists every key of the study file, and shows how to use a cluster, or runs
-# made in PSS/E or PowerFactory.
+# the report lacks. [The manual](../docs/study.md) lists every key of the study file, and shows how to use a
+# cluster, or runs made in PSS/E or PowerFactory.

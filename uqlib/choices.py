@@ -1,7 +1,7 @@
 """One wording for every wrong name: what was given, the nearest valid name, and the choices."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 MOST_SHOWN = 60
@@ -22,3 +22,8 @@ def unknown(what: str, given: Any, choices: Iterable[Any]) -> ValueError:
     return ValueError(
         f"There is no {what} {given!r}.{hint} Choose from: {listing(map(repr, choices)) or 'none'}."
     )
+
+
+def require_known(given: Any, choices: Collection[Any], what: str) -> None:
+    if given not in choices:
+        raise unknown(what, given, choices)
