@@ -180,9 +180,8 @@ def copulas():
 
 def two_transports(points, data):
     half = len(data) // 2
-    return [
-        emd2([], [], cdist(x, data[:half], "sqeuclidean"), numItermax=10**9) for x in (points, data[half:])
-    ]
+    costs = (cdist(x, data[:half], "sqeuclidean") for x in (points, data[half:]))
+    return [emd2([], [], cost, numItermax=10**9) for cost in costs]
 
 
 def metrics():

@@ -14,11 +14,12 @@ from uqlib.study.assembly import Study
 from uqlib.study.example import write_example
 
 METHOD = """
-The study is the one that ships with uqlib: two contingencies of the 14-bus system. "Ten times" repeats its rows
-and multiplies its budget by ten. Our time is that of the command `uqlib run`, from starting Python to the
-finished HTML report, on one core. The peer is the usual way to the same ranking: every row in stock ANDES, with
-no report. Its time is **extrapolated** from one row of each contingency. "First use" starts with an empty cache,
-so it includes reading the case, recording the engine's programs and checking them against ANDES.
+The study is the one that ships with uqlib: two contingencies of the 14-bus system. "Ten times" repeats its
+rows and multiplies its budget by ten. Our time is that of the command `uqlib run`, from starting Python to
+the finished HTML report, on one core. The peer is the usual way to the same ranking: every row in stock
+ANDES, with no report. Its time is **extrapolated** from one row of each contingency. "First use" starts
+with an empty cache, so it includes reading the case, recording the engine's programs and checking them
+against ANDES.
 """
 
 
@@ -32,8 +33,8 @@ def example(folder, times):
     path = write_example(folder)
     path.write_text(path.read_text().replace("budget = 60", f"workers = 1\nbudget = {60 * times}"))
     table = path.with_suffix(".csv")
-    header, *rows = table.read_text().splitlines()
-    table.write_text("\n".join([header, *rows * times]))
+    title, header, *rows = table.read_text().splitlines()
+    table.write_text("\n".join([title, header, *rows * times]))
     return path
 
 

@@ -175,7 +175,7 @@ def fit_surrogate(rows: np.ndarray, points: np.ndarray, values: np.ndarray) -> S
     logarithmic = _logarithmic(rows, points, values, lambda y: (y - offset) @ modes.T / scale**2)
     for name, candidate in chain(_candidates(rows, points, scores), logarithmic):
         candidates[name] = candidate
-        errors.append(np.linalg.norm(candidate.residuals) / np.linalg.norm(scores))
+        errors.append(float(np.linalg.norm(candidate.residuals) / np.linalg.norm(scores)))
         # The sparse polynomial comes first, and shows whether the logarithm is the easier to fit.
         if errors[-1] < EXACT or (name == "sparse polynomial, of the logarithm" and errors[-1] > errors[1]):
             break

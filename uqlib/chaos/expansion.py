@@ -36,7 +36,7 @@ class Expansion:
     def __call__(self, points: ArrayLike) -> np.ndarray:
         """The surrogate at (n, M) points: (n,) or (n, T). The design matrix is never held whole."""
         points = self.basis.as_points(points)
-        used = self.coefficients.reshape(len(self.basis), -1).any(axis=1)
+        used = np.count_nonzero(self.coefficients.reshape(len(self.basis), -1), axis=1) > 0
         used[0] = True
         basis = self.basis if used.all() else Basis(self.basis.indices[used], self.basis.recurrences)
         coefficients = self.coefficients[used]

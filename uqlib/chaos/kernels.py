@@ -169,8 +169,9 @@ class Kernel:
         outer = 0.5 * inverse - (0.5 * len(points) / misfit * dual) @ dual.T
         by_nugget = nugget * np.trace(outer)
         outer[np.diag_indices_from(outer)] += by_nugget / len(points)
-        slopes = [*(gradient(outer) for gradient in gradients), [by_nugget * (gram.diagonal().mean() + 1)]]
-        return 0.5 * len(points) * np.log(misfit) + np.log(factor.diagonal()).sum(), np.concatenate(slopes)
+        slopes = np.concatenate([gradient(outer) for gradient in gradients])
+        slopes = np.append(slopes, by_nugget * (gram.diagonal().mean() + 1))
+        return 0.5 * len(points) * np.log(misfit) + np.log(factor.diagonal()).sum(), slopes
 
     def fit(self, points: np.ndarray, values: np.ndarray, steps: int = 40) -> Candidate:
         """Tune the parameters, then condition on every run. `values` is (n, r), of unit total variance."""

@@ -25,9 +25,8 @@ def compare_models(models: Mapping[str, InputModel], held_out: Any, tolerance: f
     if not models or not tolerance >= 0:
         raise ValueError("at least one model and a tolerance of 0 or more are needed")
     log_prob = np.array([model.log_prob(held_out) for model in models.values()])
-    log_prob = log_prob[
-        :, np.isfinite(log_prob).any(axis=0)
-    ]  # a row outside every model's bounds favours none
+    possible = np.isfinite(log_prob).any(axis=0)  # a row outside every model's bounds favours none
+    log_prob = log_prob[:, possible]
     if log_prob.shape[1] < 2 or not np.isfinite(log_prob).all(axis=1).any():
         raise ValueError("too few held-out rows lie within the models' bounds to compare them")
     mean = log_prob.mean(axis=1)

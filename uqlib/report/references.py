@@ -50,7 +50,8 @@ class Reference:
 
 def simulate_all(grid: GridModel, samples: np.ndarray, **keywords: Any) -> xr.Dataset:
     """`grid.simulate`, quietly, for studies whose statistics hold only if every run succeeds."""
-    runs = grid.simulate(samples, **{"progress": False} | keywords)
+    keywords.setdefault("progress", False)
+    runs = grid.simulate(samples, **keywords)
     failed = np.flatnonzero(runs["status"] != "ok")
     if failed.size:
         cause, inputs = runs["status"].values[failed[0]], samples[failed[0]].round(3)

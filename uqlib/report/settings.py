@@ -16,14 +16,9 @@ def switch(variable: str) -> bool:
     return value == "1"
 
 
-def is_quick() -> bool:
-    """Whether notebooks run at quick size. It is not a parameter because nbval cannot pass any."""
-    return switch("UQLIB_QUICK")
-
-
 def size(full: Setting, *, quick: Setting) -> Setting:
-    """The value of a setting at the current size."""
-    return quick if is_quick() else full
+    """A setting's value at the current size, which is no parameter because nbval cannot pass any."""
+    return quick if switch("UQLIB_QUICK") else full
 
 
 def project_root() -> Path:

@@ -81,10 +81,8 @@ def read_runs(study: Study, folder: Path) -> dict[str, tuple[np.ndarray, xr.Data
         own = rows[owners == name]
         if own.empty:
             raise ValueError(f"{DESIGN} lists no run of the contingency {name!r}.")
-        values, status = (
-            np.full((len(study.spec.outputs), len(own), len(time)), np.nan),
-            own["status"].tolist(),
-        )
+        values = np.full((len(study.spec.outputs), len(own), len(time)), np.nan)
+        status = own["status"].tolist()
         for n, stem in enumerate(own["file"]):
             if status[n] != OK:
                 continue

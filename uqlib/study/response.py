@@ -198,11 +198,11 @@ class Response:
                 varies = ordered[:, 0] < ordered[:, -1]
                 low[varies & ((1 - levels) ** rows > 2 * tail)] = -np.inf
                 high[varies & (levels**rows > 2 * tail)] = np.inf
-            surrogate = tuple(
+            least, most = (
                 self._read(self._sorted(block + sign * slack), np.clip(levels + sign * unsure, 0, 1))
                 for sign in (-1, 1)
             )
-            bounds[:, :, times] = combine(value, surrogate, (low, high), source)
+            bounds[:, :, times] = combine(value, (least, most), (low, high), source)
         return bounds
 
     def _sorted(self, block: np.ndarray) -> np.ndarray:
@@ -212,8 +212,6 @@ class Response:
     def _read(ordered: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """Quantiles of sorted rows, where each row may have its own `levels` (k, 1 or rows)."""
         position, rows = levels * (ordered.shape[1] - 1), np.arange(len(ordered))
-        below, above = (
-            ordered[rows, np.floor(position).astype(int)],
-            ordered[rows, np.ceil(position).astype(int)],
-        )
+        below = ordered[rows, np.floor(position).astype(int)]
+        above = ordered[rows, np.ceil(position).astype(int)]
         return below + position % 1 * (above - below)

@@ -69,9 +69,8 @@ class Result:
         lows, highs = {}, {}
         for name in self.output_names:
             lows[name], highs[name] = interval(name)
-        return self._each(lows.__getitem__, over_time, **leading), self._each(
-            highs.__getitem__, over_time, **leading
-        )
+        low, high = (self._each(ends.__getitem__, over_time, **leading) for ends in (lows, highs))
+        return low, high
 
     def _moment(self, name: str, which: int) -> np.ndarray:
         if self._expansion_moments:

@@ -32,7 +32,7 @@ class Limit:
             raise ValueError(f"a limit must be one finite number, not {self.value!r}")
         if self.direction not in SIGNS:
             raise ValueError(f"unknown direction {self.direction!r}; choose from {', '.join(SIGNS)}")
-        if self.window is not None and np.shape(self.window) != (2,):
+        if self.window is not None and np.array(self.window, object).shape != (2,):
             raise ValueError(f"window must be a pair (start, end), not {self.window!r}")
 
     def output_in(self, runs: Runs) -> str:
@@ -101,8 +101,7 @@ def exceedance(
         if not len(rows):
             return share
         spent += len(rows)
-        survey = Survey.of(
-            population, simulate(population.rows[rows]) + survey.runs
-        )  # first, so they are fitted
+        runs = simulate(population.rows[rows]) + survey.runs  # the new ones first, so that they are fitted
+        survey = Survey.of(population, runs)
         values = {name: survey.runs.values[name] for name in responses}
         responses = {name: Response.of(survey, v, fit_output(survey, v)) for name, v in values.items()}

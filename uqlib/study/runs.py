@@ -138,11 +138,8 @@ class Simulator:
                 raise TypeError(
                     f"unknown keywords {list(keywords)}; only a GridModel takes those of simulate"
                 )
-        self.simulate, self.input_names, self.keywords = (
-            getattr(model, "simulate", model),
-            input_names,
-            keywords,
-        )
+        self.simulate = getattr(model, "simulate", model)
+        self.input_names, self.keywords = input_names, keywords
 
     def __call__(self, samples: np.ndarray) -> Runs:
         return Runs.of(samples, self.simulate(samples.copy(), **self.keywords), self.input_names)

@@ -92,12 +92,14 @@ class Member(torch.nn.Module):
         return self._outputs(self.inertias, self._jet(time, power, 1))[0].exp().numpy()
 
     def label_residual(
-        self, time: np.ndarray, angle: np.ndarray, power: np.ndarray, tape: list | None = None
+        self, time: np.ndarray, angle: np.ndarray, power: np.ndarray, *, tape: list | None = None
     ) -> torch.Tensor:
         """Predicted less measured angle (N, M)."""
         return self._outputs(self.angles, self._jet(time, power, 1), tape)[0] - torch.from_numpy(angle)
 
-    def swing_residual(self, time: np.ndarray, power: np.ndarray, tape: list | None = None) -> torch.Tensor:
+    def swing_residual(
+        self, time: np.ndarray, power: np.ndarray, *, tape: list | None = None
+    ) -> torch.Tensor:
         """The paper's eq. 3 (N, M)."""
         jet = self._jet(time, power, 3)
         angle, speed, acceleration = self._outputs(self.angles, jet, tape)

@@ -79,7 +79,7 @@ def identify_swing(
         fit = _with_network(record, Network.of(coupling, record.machines), dampings, initial, start, solve)
     for note in fit.notes:
         warnings.warn(note, SwingWarning, stacklevel=2)
-    return _as_given(fit, record, np.shape(angle if angle is not None else speed))
+    return _as_given(fit, record, np.asarray(angle if angle is not None else speed).shape)
 
 
 def _given(name: str, value: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:
@@ -87,7 +87,7 @@ def _given(name: str, value: ArrayLike | None, shape: tuple[int, ...]) -> np.nda
     try:
         return np.broadcast_to(array, shape)
     except ValueError:
-        raise ValueError(f"{name} has the shape {np.shape(value)}, which does not fit {shape}") from None
+        raise ValueError(f"{name} has the shape {array.shape}, which does not fit {shape}") from None
 
 
 def _with_network(
@@ -103,7 +103,7 @@ def _with_network(
     block(table, LOG_INERTIA)[:], block(table, DAMPING)[:] = np.nan, damping
     states = columns(machines, ANGLE, SPEED)
     table[:, states] = _initial_states(initial, count, machines)
-    unknown = np.isnan(table).any(axis=0)
+    unknown = np.isnan(table.sum(axis=0))
     table = np.nan_to_num(table)
 
     earliest, span = record.time.min(), np.ptp(record.time)
@@ -167,6 +167,5 @@ def _as_given(fit: SwingFit, record: Record, shape: tuple[int, ...]) -> SwingFit
     def only(part: Estimate) -> Estimate:
         return replace(part, value=part.value[..., 0][()], std=part.std[..., 0][()])
 
-    return SwingFit(
-        *map(only, (fit.inertia, fit.damping, fit.initial, fit.angle)), fit.noise[:, 0], fit.misfit, fit.notes
-    )
+    inertia, damping, initial, angle = map(only, (fit.inertia, fit.damping, fit.initial, fit.angle))
+    return SwingFit(inertia, damping, initial, angle, fit.noise[:, 0], fit.misfit, fit.notes)

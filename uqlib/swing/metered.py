@@ -94,9 +94,7 @@ def _fit(solver: MeteredPinn | MeteredShooting, start: np.ndarray, power_known: 
     relative_error = max(level.relative_error, floor)
     if floor:  # damping that comes from a governor comes late, and a short delay is the image of less inertia
         relative_error = np.hypot(relative_error, abs(damping) * HIDDEN_LAG / rate / inertia)
-    if (
-        misfit > TOLERATED_MISFIT
-    ):  # the drift may be standing in for something else, so hedge between the levels
+    if misfit > TOLERATED_MISFIT:  # the drift may stand in for something else, so hedge between the levels
         relative_error = max(relative_error, np.ptp([other.parameters[0] for other in levels]) / inertia / 2)
     limit = UNDETERMINED * max(abs(damping), 2 * inertia * rate * (relative_error < UNDETERMINED))
     errors = level.state_errors()

@@ -102,7 +102,7 @@ class MeteredShooting:
 
         def state_errors() -> np.ndarray:
             net = slopes - responses[..., 1:] @ adapted
-            linear = np.sum((responses[..., 1:] @ np.linalg.qr(inverse.T, mode="r").T) ** 2, axis=2)
+            linear = np.sum((responses[..., 1:] @ np.linalg.qr(inverse.T).R.T) ** 2, axis=2)
             return np.sqrt(inflation * (linear + np.einsum("kni,ij,knj->kn", net, spread, net))).T
 
         states = np.column_stack([angle, speed])

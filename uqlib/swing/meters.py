@@ -41,10 +41,8 @@ class Meters:
         ):
             if len(part):
                 worst, surplus = structure(part / 1.1)  # the noise is itself an estimate
-                inflation, misfit = (
-                    max(inflation, worst),
-                    max(misfit, np.sqrt(surplus) / max(values.std(), 1)),
-                )
+                inflation = max(inflation, worst)
+                misfit = max(misfit, np.sqrt(surplus) / max(values.std(), 1))
         return inflation, misfit
 
 
@@ -118,14 +116,13 @@ def meter_noise(record: Record, values: np.ndarray) -> float:
         return np.inf
     runs = sliding_window_view(seen, 7)
     runs = runs[record.trajectory[runs[:, 0]] == record.trajectory[runs[:, -1]]]
+    if not len(runs):
+        return np.inf
     time = record.time[runs] - record.time[runs[:, :1]]
     time /= time[:, -1:]
     weights = np.column_stack([1 / np.prod(time[:, [k]] - np.delete(time, k, 1), axis=1) for k in range(7)])
-    noise = np.abs(np.sum(weights * (values[runs] - values[runs[:, :1]]), axis=1)) / np.linalg.norm(
-        weights, axis=1
-    )
-    clipped = np.minimum(noise, 4 * np.quantile(noise, 0.9) + np.mean(noise)) if len(noise) else np.inf
-    floor = (
-        1e-3 * np.std(np.diff(values[runs[:, :2]])) + 1e-12 if len(noise) else 0.0
-    )  # for simulated records
+    weights /= np.linalg.norm(weights, axis=1, keepdims=True)
+    noise = np.abs(np.sum(weights * (values[runs] - values[runs[:, :1]]), axis=1))
+    clipped = np.minimum(noise, 4 * np.quantile(noise, 0.9) + np.mean(noise))
+    floor = 1e-3 * np.std(np.diff(values[runs[:, :2]])) + 1e-12  # for simulated records
     return float(max(np.sqrt(np.mean(clipped**2)), floor))

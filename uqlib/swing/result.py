@@ -78,7 +78,7 @@ class SwingFit:
     def inertia_constant(self, frequency: float, rating: ArrayLike = 1.0) -> Estimate:
         """H in seconds, at `frequency` in hertz, on a base of `rating` units of the record's power."""
         if not (frequency > 0 and np.all(np.asarray(rating) > 0)):
-            raise ValueError(f"frequency and rating must be positive, not {frequency} and {rating}")
+            raise ValueError(f"frequency and rating must be positive, not {frequency} and {rating!r}")
         factor = np.pi * frequency / np.asarray(rating)
         return replace(self.inertia, value=self.inertia.value * factor, std=self.inertia.std * factor)
 

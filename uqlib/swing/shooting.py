@@ -11,6 +11,7 @@ from uqlib.swing.guess import Sketch
 from uqlib.swing.problem import Linearised, Problem, Solution, bounded_step
 
 RADIANS_PER_STEP = 0.1
+MAX_STEPS = 60  # of Levenberg-Marquardt
 
 
 @numba.njit(cache=True)
@@ -63,7 +64,8 @@ def integrate(
 def _predict(problem: Problem, table: np.ndarray, rate: float) -> np.ndarray:
     record = problem.record
     arrays = record.time, record.trajectory, record.power, problem.network.transfer, table
-    return integrate(*map(np.ascontiguousarray, arrays), RADIANS_PER_STEP / rate)
+    time, trajectory, power, transfer, table = map(np.ascontiguousarray, arrays)
+    return integrate(time, trajectory, power, transfer, table, RADIANS_PER_STEP / rate)
 
 
 def _sensitivity(problem: Problem, table: np.ndarray, rate: float, wanted: np.ndarray) -> np.ndarray:
@@ -72,9 +74,8 @@ def _sensitivity(problem: Problem, table: np.ndarray, rate: float, wanted: np.nd
     sensitivity = np.zeros((*base.shape, len(wanted)))
     nudges = np.diag(1e-7 * problem.scales(table))
     for column in np.flatnonzero(wanted):
-        sensitivity[..., column] = (_predict(problem, table + nudges[column], rate) - base) / nudges[
-            column, column
-        ]
+        nudge = nudges[column]
+        sensitivity[..., column] = (_predict(problem, table + nudge, rate) - base) / nudge[column]
     return sensitivity
 
 
@@ -82,17 +83,12 @@ def solve(problem: Problem, table: np.ndarray, sketch: Sketch | None = None) -> 
     """Levenberg-Marquardt from the parameters in `table`."""
     record, shared, own = problem.record, problem.shared, problem.own
     speed, converged, stalled = np.zeros(1), False, False
-    for iteration in range(61):
+    for iteration in range(MAX_STEPS + 1):
         needed = max(problem.network.rate(table, speed), 3 / record.time.max())
         rate = 2 ** (np.ceil(2 * np.log2(needed)) / 2)  # few distinct steps keep the loss steady
         predicted = _predict(problem, table, min(rate, problem.fastest))
-        if (
-            converged
-            or stalled
-            or iteration == 60
-            or needed > problem.fastest
-            or not np.abs(predicted).max() < 1e50
-        ):
+        wild = needed > problem.fastest or not np.abs(predicted).max() < 1e50
+        if converged or stalled or wild or iteration == MAX_STEPS:
             break
         noise = record.noise(predicted)
         linear = Linearised(problem, predicted, _sensitivity(problem, table, rate, shared | own), noise)
