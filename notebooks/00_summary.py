@@ -11,7 +11,11 @@
 #   uncertainty, from an ensemble of physics-informed neural networks (PINNs).
 #
 # Neither paper comes with code, and both leave parts of their set-up open. A verdict is therefore about the
-# set-up that we chose, which each notebook lists. In a hurry? Go to [which method to use](#Which-method-to-use).
+# set-up that we chose, which each notebook lists.
+#
+# **Answer.** Both methods work, and flows do describe multimodal inputs far better than copulas. The two headline
+# promises do not hold here: the flow's lead is lost in the polynomials, and the ensemble's spread is no error bar.
+# Simpler methods do better at both jobs. In a hurry? Go to [which method to use](#Which-method-to-use).
 
 # %%
 import pandas as pd
@@ -52,7 +56,8 @@ def tally(notebook):
 
 
 totals = ["**All**", *(f"**{(claims.verdict == verdict).sum()}**" for verdict in VERDICTS), ""]
-show(markdown_table(["Notebook", *VERDICTS, "Results from"], [*map(tally, notebooks), totals]))
+rows = [tally(notebook) for notebook in notebooks if notebook.claims]
+show(markdown_table(["Notebook", *VERDICTS, "Results from"], [*rows, totals]))
 
 # %% [markdown]
 # No table or figure of either paper is left without a claim:
