@@ -188,3 +188,14 @@ def test_measured_australian_wind():
     np.testing.assert_allclose((samples.mean(axis=0) - seen.mean()) / seen.std(), 0, atol=0.08)
     assert samples.sum(axis=1).std() == pytest.approx(seen.sum(axis=1).std(), rel=0.12)
     np.testing.assert_allclose(flow.to_physical(flow.to_latent(seen)), seen, atol=1e-6)
+
+
+def test_single_precision_values_on_a_bound_are_within_it():
+    data = pd.DataFrame(np.clip(CLIPPED[:500], 0.7, 1.1).astype(np.float32))
+    model = fit_copula(data, bounds={0: (0.7, 1.1)})
+    assert model.bounds[0] == pytest.approx([0.7, 1.1]) and np.isfinite(model.log_prob(data)).all()
+
+
+def test_sizes_may_be_numpy_integers():
+    model = fit_flow(CLIPPED[:100], bins=np.int64(4), hidden=np.int64(8), steps=1)
+    assert model.parameter_count == fit_flow(CLIPPED[:100], bins=4, hidden=8, steps=1).parameter_count

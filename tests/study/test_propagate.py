@@ -144,6 +144,48 @@ def test_one_in_a_thousand_is_found_with_a_twentieth_of_the_runs():
     assert risk == pytest.approx(1e-3, rel=0.2) and 0 < risk.runs <= 100
 
 
+@pytest.mark.parametrize(
+    ("model", "limit"),
+    [
+        (lambda x: np.maximum(total(x) - 1.4, 0), 0),
+        (lambda x: np.minimum(total(x), 1.2), 1.2),
+        (lambda x: (x[:, :1] + 0.3 * x[:, 1:] - 0.9) * (1 - np.exp(-TIME)), 0),
+    ],
+)
+def test_rows_that_rest_on_a_limit_do_not_cross_it(model, limit):
+    share = (model(DATA).reshape(len(DATA), -1).max(1) > limit).mean()
+    assert uq.propagate(model, DATA, budget=40).exceedance(limit, runs=60) == pytest.approx(share, rel=0.05)
+
+
+def test_runs_that_all_agree_prove_nothing():
+    with pytest.warns(UserWarning, match="same output"):
+        result = uq.propagate(lambda x: np.zeros(len(x)), DATA, tolerance=0.01, budget=60)
+    risk = result.exceedance(0, runs=0)
+    assert len(result.runs) == 60 and risk == 0 and risk.interval(source="surrogate")[1] > 2 / 60
+
+
+@quiet
+def test_a_tolerance_is_not_met_by_too_few_good_runs():
+    first = design(DATA, 5).to_numpy()[0]
+    with pytest.warns(UserWarning, match="not met in 40 runs"):
+        uq.propagate(lambda x: np.where((x == first).all(1), 1.0, np.nan), DATA, tolerance=0.1, budget=40)
+
+
+@quiet
+def test_masked_outputs_are_failed_runs():
+    result = uq.propagate(lambda x: np.ma.masked_greater(total(x), 1.2), DATA, budget=60)
+    assert result.failure == pytest.approx((total(DATA) > 1.2).mean(), abs=0.02)
+
+
+def test_algorithm_1_has_enough_runs_for_the_smallest_basis():
+    result = uq.propagate(total, DATA[:, :1], method="copula-pce", degree=1)
+    assert result.mean == pytest.approx(0.5, abs=0.02)
+
+
+def test_predict_takes_unknown_columns_by_position(result):
+    assert np.array_equal(result.predict(pd.DataFrame(DATA[:3])), result.predict(DATA[:3]))
+
+
 def test_limits_by_output_direction_and_window_and_their_union():
     grid = Grid()
     found, truth = uq.propagate(grid, DATA, budget=40), Grid().simulate(DATA)
@@ -271,8 +313,11 @@ def test_newer_and_damaged_files_are_refused(tmp_path, result):
         ({"input_model": "vine"}, "flow, copula"),
         ({"method": "flow-pce", "tolerance": 0.1}, "takes a budget"),
         ({"method": "flow-pce", "regression": "lars"}, "lasso"),
-        ({"method": "flow-pce", "regression": "ols", "budget": 9}, "15 terms"),
+        ({"method": "flow-pce", "regression": "ols", "budget": 15}, "15 terms"),
         ({"data": np.where(DATA > 0.9, np.nan, DATA)}, "missing"),
+        ({"data": np.ma.masked_greater(DATA, 0.9)}, "missing"),
+        ({"data": pd.DataFrame(DATA).astype("Float64").mask(DATA > 0.9)}, "missing"),
+        ({"data": DATA + 1j}, "real numbers"),
         ({"data": DATA[:, :1]}, "north"),
         ({"data": DATA.T}, "one row per observation"),
         ({"data": np.broadcast_to(0.0, (10**9, 2))}, "limit"),

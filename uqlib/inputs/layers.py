@@ -150,7 +150,7 @@ class Network(transforms.CompositeTransform):
             )
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            stack = [_layer(kind, number, dim, bins, hidden) for number in range(layers)]
+            stack = [_layer(kind, number, dim, int(bins), int(hidden)) for number in range(layers)]
         if kind == "nice":  # couplings keep volume, so NICE ends in a scale for each coordinate
             stack[-1] = transforms.CompositeTransform([stack[-1], transforms.ActNorm(dim)])
         super().__init__(stack)

@@ -21,7 +21,14 @@ def as_points(points: Any, dim: int, names: list[str] | None = None) -> np.ndarr
         if missing := [name for name in names if name not in points]:
             raise ValueError(f"the columns {missing} are missing; found {list(points.columns)}")
         points = points[names]
-    values = np.asarray(points, dtype=float)
+    if isinstance(points, pd.DataFrame):
+        points = points.to_numpy()
+    points = np.ma.asarray(points)
+    if points.dtype.kind in "cmM":
+        raise ValueError(f"inputs must be real numbers, not {points.dtype}")
+    if points.dtype == object:
+        points = np.ma.where(pd.isna(points.data), np.nan, points)
+    values = np.asarray(points.astype(float, copy=False).filled(np.nan))
     if values.ndim != 2 or values.shape[1] != dim:
         raise ValueError(f"expected one row per point, of shape (n, {dim}), but got {values.shape}")
     if not (finite := np.isfinite(values)).all():
@@ -65,6 +72,7 @@ def as_bounds(bounds: Any, values: np.ndarray, names: list[str] | None) -> np.nd
     """(M, 2) limits that hold the data, from one pair for all, a pair per input, or pairs by column name."""
     labels: list = names or list(range(values.shape[1]))
     if isinstance(bounds, Mapping):
+        bounds = {str(name) if names else name: pair for name, pair in bounds.items()}
         if unknown := [name for name in bounds if name not in labels]:
             raise ValueError(f"bounds name the unknown columns {unknown}; valid columns are {labels}")
         bounds = [bounds.get(label, (None, None)) for label in labels]
@@ -75,6 +83,10 @@ def as_bounds(bounds: Any, values: np.ndarray, names: list[str] | None) -> np.nd
     if limits.shape not in ((2,), (len(labels), 2)):
         raise ValueError(f"bounds must be one (low, high) pair or {len(labels)} of them, not {bounds!r}")
     limits = np.broadcast_to(np.where(np.isnan(limits), [-np.inf, np.inf], limits), (len(labels), 2))
+    with np.errstate(over="ignore"):  # single precision may have rounded a value on a bound to just past it
+        rounded = limits.astype(np.float32)
+    extremes = np.column_stack([values.min(0), values.max(0)])
+    limits = np.where((extremes == rounded) & ((extremes - limits) * [-1, 1] > 0), extremes, limits)
     for label, column, (low, high) in zip(labels, values.T, limits, strict=True):
         if outside := np.count_nonzero((column < low) | (column > high)):
             raise ValueError(

@@ -125,6 +125,8 @@ def _input_model(
                 f"unknown input_model {given!r}; give a fitted model, or one of {', '.join(KINDS)}"
             )
         return InputModel.fit(pd.DataFrame(rows, columns=names), kind=KINDS[given], bounds=bounds, seed=seed)
+    if not hasattr(given, "to_physical"):
+        raise TypeError(f"input_model must be a fitted model, or one of {', '.join(KINDS)}, not {given!r}")
     if bounds is not None:
         raise ValueError("a fitted input_model has its own bounds; leave out bounds=")
     if given.dim != len(names) or (given.names and given.names != names and set(given.names) & set(names)):
@@ -166,6 +168,13 @@ def _next_batch(survey: Survey, order: Iterator[int]) -> Iterator[int]:
     return chain(doubtful, others)
 
 
+def _flat(survey: Survey) -> bool:
+    """Whether all runs gave one answer, which leaves no residual to show what the other rows hold."""
+    runs = survey.runs
+    good = [values[~runs.failed] for values in runs.values.values()]
+    return len(good[0]) > 1 and bool((survey.run_at < 0).any()) and all((v == v[0]).all() for v in good)
+
+
 def _adapt(simulate: Simulator, population: Population, budget: int, tolerance: float | None) -> Result:
     """Run batches whose sizes do not depend on the budget, so that all budgets share one design."""
     order = _order(population)
@@ -175,13 +184,13 @@ def _adapt(simulate: Simulator, population: Population, budget: int, tolerance: 
         if tolerance or runs.failed.any():
             survey = Survey.of(population, runs)
             result, source = Result(survey, simulate), _next_batch(survey, order)
-            if tolerance and not result.error > tolerance:  # NaN, as when all runs fail, stops too
+            if tolerance and (runs.failed.all() or (result.error <= tolerance and not _flat(survey))):
                 return result
         if not (rows := list(islice(source, min(len(runs) // 2, budget - len(runs))))):
             break
         runs += simulate(population.rows[rows])
     result = Result(Survey.of(population, runs), simulate)
-    if tolerance and result.error > tolerance:
+    if tolerance and not (runs.failed.all() or result.error <= tolerance):
         missed = f"the tolerance {tolerance:g} was not met in {len(runs)} runs"
         warnings.warn(f"{missed}: the error is {result.error:.2g}; raise the budget", stacklevel=3)
     return result
@@ -202,10 +211,10 @@ def _algorithm_1(
     if regression not in REGRESSIONS:
         raise ValueError(f"unknown regression {regression!r}; choose from {', '.join(REGRESSIONS)}")
     basis = Basis.hermite(len(names), (4 if len(names) <= 6 else 3) if degree is None else degree)
-    budget = budget or 2 * len(basis)
+    budget = budget or max(MIN_BUDGET, 2 * len(basis))
     require_memory(4 * budget * len(basis), f"{budget:,} runs of {len(basis):,} terms")
-    if regression == "ols" and budget < len(basis):
-        raise ValueError(f"least squares on {len(basis)} terms needs as many runs, not {budget}")
+    if regression == "ols" and budget <= len(basis):
+        raise ValueError(f"least squares on {len(basis)} terms needs more runs than that, not {budget}")
     input_model = _input_model(given or method.removesuffix("-pce"), population.rows, names, bounds, seed)
 
     latents = latent_design(budget, len(names), seed=seed)
@@ -230,6 +239,12 @@ def _algorithm_1(
 
 
 def _announced(result: Result) -> Result:
+    if _flat(result._survey):
+        warnings.warn(
+            f"all {(~result.runs.failed).sum()} good runs gave the same output, so its spread and error read "
+            "as 0; if a rare event could change it, raise the budget or use a smooth margin as the output",
+            stacklevel=3,
+        )
     if result.conditional:
         warnings.warn(
             f"{result.runs.failed.sum()} of {len(result.runs)} runs failed "

@@ -70,12 +70,12 @@ class Response:
         return bool(self.counted.any() and np.isfinite(self.offset).all())
 
     @cached_property
-    def _fitted_points(self) -> np.ndarray:
+    def fitted_points(self) -> np.ndarray:
         return self.survey.population.standardise(self.survey.runs.samples[fitted_runs(self.survey)])
 
     @cached_property
     def cells(self) -> np.ndarray:
-        return nearest(self.survey.population.points, self._fitted_points)
+        return nearest(self.survey.population.points, self.fitted_points)
 
     @cached_property
     def _unsure_shares(self) -> np.ndarray:
@@ -85,7 +85,7 @@ class Response:
 
     def local_error(self, residuals: np.ndarray) -> np.ndarray:
         """The root mean square of each fitted run's residual and its neighbours'."""
-        distances = squared_distances(self._fitted_points, self._fitted_points)
+        distances = squared_distances(self.fitted_points, self.fitted_points)
         around = np.argsort(distances, axis=1)[:, :NEIGHBOURS].T
         return np.sqrt(sum(residuals[neighbour] ** 2 for neighbour in around) / len(around))
 

@@ -162,7 +162,7 @@ class Result:
         self, limits: Sequence[Limit], *, runs: int | None = None, count_failed: bool = False
     ) -> Probability:
         """P(at least one of several limits is crossed), with the keywords of `exceedance`."""
-        if not limits or not all(isinstance(limit, Limit) for limit in limits):
+        if isinstance(limits, Limit) or not limits or not all(isinstance(limit, Limit) for limit in limits):
             raise ValueError(f"limits must be a list of at least one Limit, not {limits!r}")
         if runs and self._simulator is None:
             raise ValueError(
@@ -215,9 +215,9 @@ class Result:
 
     def predict(self, samples: Any) -> Any:
         """The surrogate at (n, M) points, shaped like the model's answer. It knows nothing of failures."""
-        points = self._survey.population.standardise(
-            as_points(samples, len(self.input_names), self.input_names)
-        )
+        names = self.input_names  # as in propagate, columns go by position if no name matches
+        named = set(names) & set(map(str, getattr(samples, "columns", ())))
+        points = self._survey.population.standardise(as_points(samples, len(names), names if named else None))
         return self._each(lambda name: self._surrogates[name](points), sample=np.arange(len(points)))
 
     def save(self, path: str | os.PathLike) -> None:

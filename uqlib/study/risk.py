@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
+from uqlib.chaos.classifier import fit_classifier
 from uqlib.study.intervals import Probability
 from uqlib.study.population import Survey
 from uqlib.study.response import Response, fit_output, fitted_runs
@@ -16,6 +17,7 @@ ROUNDS = 4
 FIRST_CHECK = 16  # rows closest to a limit are simulated even where the surrogate is sure of them
 PRECISION = 0.02  # runs stop once the surrogate's 95% interval is this share of the probability
 CAUTION = 1.5
+PLATEAU_RUNS = 3  # with one and the same peak
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Limit:
     window: tuple[float | None, float | None] | None = None
 
     def __post_init__(self) -> None:
-        if np.ndim(self.value) or not np.isfinite(self.value):
+        if np.ndim(self.value) or isinstance(self.value, str | None) or not np.isfinite(self.value):
             raise ValueError(f"a limit must be one finite number, not {self.value!r}")
         if self.direction not in SIGNS:
             raise ValueError(f"unknown direction {self.direction!r}; choose from {', '.join(SIGNS)}")
@@ -61,7 +63,26 @@ class Limit:
         missed = true.max(1) - (true - sign * response.residuals[:, inside]).max(1)
         error = response.local_error(missed)[response.cells] + 1e-12 * np.abs(true).max() + 1e-100
         beyond = peaks - sign * self.value
-        return np.where(survey.run_at < 0, beyond / error, np.where(beyond > 0, np.inf, -np.inf))
+        margin = beyond / error
+        # Where many runs share a peak, as at a floor or a cap, the surrogate ripples about it, and cannot
+        # tell which side of a limit nearby a row is on. Whether each run crossed can.
+        levels, counts = np.unique(true.max(1) - sign * self.value, return_counts=True)
+        ripple = 2 * np.abs(missed).max() + 1e-12 * np.abs(true).max()
+        if len(levels) == 1 or (np.abs(levels[counts >= PLATEAU_RUNS]) <= ripple).any():
+            if ripple < 1e-6 * np.ptp(levels):  # only rounding, which must not count as crossing
+                margin = beyond / ripple - 10
+            else:
+                margin = _classified(response, true.max(1) > sign * self.value)
+        return np.where(survey.run_at < 0, margin, np.where(beyond > 0, np.inf, -np.inf))
+
+
+def _classified(response: Response, crossed: np.ndarray) -> np.ndarray:
+    """Each row's margin, from only whether the fitted runs `crossed`."""
+    if crossed.all() or not crossed.any():  # an edge may still hide between the runs
+        chance = np.full(len(response.scores), (crossed.sum() + 2) / (len(crossed) + 4))
+    else:
+        chance = fit_classifier(response.fitted_points, crossed)(response.survey.population.points)
+    return CAUTION * ndtri(chance)
 
 
 def exceedance(

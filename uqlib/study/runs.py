@@ -84,6 +84,8 @@ class Runs:
             if value.dtype.kind not in "biuf":
                 raise ValueError(f"the model must give real numbers, not {value.dtype}")
             values[name] = value.reshape(len(samples), -1).astype(float)
+            if np.ma.isMaskedArray(answer):
+                values[name][np.ma.getmaskarray(answer).reshape(len(samples), -1)] = np.nan
             status[(status == OK) & ~np.isfinite(values[name]).all(1)] = NOT_FINITE
         return cls(samples, status.astype(str), values, time, input_names, layout)
 
