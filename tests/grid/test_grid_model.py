@@ -250,3 +250,21 @@ def test_wrong_samples_are_refused_by_name(two_machines, samples, keywords, mess
     model = two_machines({"power": ("PV", "p0", 2), "M": ("GENCLS", "M", "small")})
     with pytest.raises(ValueError, match=message):
         model.simulate(samples, **keywords)
+
+
+def test_a_bus_that_andes_leaves_at_zero_volts_is_not_a_finished_run():
+    events = [BusFault(8, 0.2, 0.8, 0.01), LineTrip("Line_7", 0.8), LineTrip("Line_8", 0.8)]
+    model = GridModel(
+        KUNDUR, {"g": ("PV", "p0", 2)}, {"v": ("Bus", "v", 8)}, 1.0, events=events, reactive_limits=True
+    )
+    runs = model.simulate([[7.0]], engine="andes")
+    assert runs["status"] == "diverged" and runs["v"].min() > 0.1
+    assert "0 V with no fault on" in model.explain([7.0])
+
+
+def test_an_output_of_a_tripped_machine_is_noted():
+    def notes(machine):
+        return GridModel(KUNDUR, {}, {"f": Frequency(machine)}, events=[GeneratorTrip(2, 1.0)]).notes
+
+    assert [note.partition(":")[0] for note in notes(2)] == ["tripped machine"]
+    assert notes(1) == notes(None) == []

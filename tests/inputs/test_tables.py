@@ -212,3 +212,15 @@ def test_random_tables_in_random_dialects_are_read_right_or_refused_as_ambiguous
 def test_published_files(file, rows, column, first):
     table = read_table(Path(os.environ["UQLIB_REFERENCE_DATA"]) / file)
     assert (len(table), table[column][0]) == (rows, first)
+
+
+@pytest.mark.parametrize("mark", ["-9.999,5", "-9999,5", -9999.5])
+def test_a_mark_for_no_value_may_be_written_as_in_the_file(read, mark):
+    table = read("north;b\n1,5;2\n-9.999,5;3\n", missing=mark, columns="north", header=True)
+    np.testing.assert_array_equal(table["north"], [1.5, np.nan])
+
+
+def test_totals_are_left_out_wherever_they_stand(read):
+    table = read(f"{HEADER}\n{BODY}Daily total,1,1\n{BODY}Sum,2,2\nMedian,3,3\nStd dev,4,4\n")
+    pd.testing.assert_frame_equal(table, pd.concat([EXPECTED] * 2, ignore_index=True))
+    assert table.attrs["left_out"] == {"total": 4}

@@ -136,3 +136,17 @@ def test_a_missing_or_partial_run_is_never_passed_over(exchanged, runs, table, m
 def test_a_design_is_never_overwritten(exchanged):
     with pytest.raises(FileExistsError):
         export_design(exchanged / "study.toml", exchanged / "runs")
+
+
+def test_a_psse_design_names_devices_by_bus_and_id_and_may_have_external_outputs(tmp_path):
+    pd.DataFrame({"wind": np.linspace(20, 40, 30)}).to_csv(tmp_path / "data.csv", index=False)
+    (tmp_path / "study.toml").write_text("""
+        grid = { case = "kundur/kundur.raw", dynamics = "kundur/kundur_gencls.dyr" }
+        data = { file = "data.csv" }
+        inputs.wind = { unit = "MW", generator = 2, kind = "error" }
+        outputs.flow = { type = "external", unit = "MW" }
+        contingencies = [{ name = "none", events = [] }]
+        run.budget = 5
+    """)
+    design = uq.read_table(export_design(tmp_path / "study.toml", tmp_path / "runs"))
+    np.testing.assert_allclose(design["generator 2 1 p0 [MW]"], 700 + design["wind error [MW]"])

@@ -38,6 +38,8 @@ def edited(tmp_path):
         ("budget = 60", 'budget = "60"', "run.budget must be a whole number, not '60'"),
         ("budget = 60", "budget = true", "must be a whole number"),
         ("budget = 60", "budget = 1000000", "budget is from 5 to 100,000"),
+        ("seed = 0", "seed = -1", "seed cannot be negative"),
+        ("seed = 0", "tolerance = 0", "tolerance must be positive"),
         ("below = 59.3", "below = nan", "must be a number"),
         ("below = 59.3", "below = 59,3", "not valid TOML.*line"),
         ("below = 59.3", "", "Give above, below or both"),
@@ -129,3 +131,8 @@ def test_the_command_line_lists_a_case_and_keeps_an_edited_example(edited, tmp_p
     assert main(["run", str(path)]) == main(["example", str(tmp_path)]) == 1
     assert "Did you mean 'seed'" in capsys.readouterr().err
     assert "sed = 1" in path.read_text()
+
+
+def test_a_study_can_keep_upper_limits_where_they_are(edited):
+    models = Study(edited(("reactive_limits =", "raise_limits ="))).models()
+    assert not any(model.job.raise_limits for model in models.values())

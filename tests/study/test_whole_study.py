@@ -128,3 +128,16 @@ def test_a_study_in_which_every_run_fails_says_so(tmp_path):
     assert (found["ranking"][["risk", "failing"]] == 1).all(axis=None)
     assert found["failures"]["runs"].sum() == found["ranking"]["runs"].sum() == len(found["failed_runs"])
     assert found["limits"]["probability"].isna().all() and found["statistics"]["mean"].isna().all()
+
+
+def test_the_record_names_every_engine_that_made_runs(tmp_path, monkeypatch):
+    simulate, calls = uq.GridModel.simulate, []
+
+    def falling_back(self, samples, **options):
+        calls.append(len(samples))
+        runs = simulate(self, samples, **options)
+        return runs.assign_attrs(engine="andes", engine_note="Fell back.") if len(calls) == 2 else runs
+
+    monkeypatch.setattr(uq.GridModel, "simulate", falling_back)
+    record = set(run(write(tmp_path))["record"]["value"])
+    assert {"ensemble and andes", "Fell back."} <= record

@@ -70,7 +70,6 @@ class GridModel:
             )
         self.mva = grid.mva
         self.accepted = _accepted(grid.findings(to_accept=True), accept)
-        self.notes = grid.findings(to_accept=False)
 
         timed = case_events(grid) if events is None else as_devices(events, grid, t_end)
         self._inputs = InputMap(grid, inputs, balance)
@@ -78,6 +77,7 @@ class GridModel:
             if events is not None and grid.is_event(model):
                 raise ValueError(f"{model} {idx} cannot be an input: events= replaces the case's own events.")
         self._outputs = OutputMap(grid, outputs, self._inputs.parameters, timed)
+        self.notes = grid.findings(to_accept=False) + list(dict.fromkeys(self._outputs.notes))
         if len(self._outputs.weights) * steps > MOST_VALUES_PER_RUN:
             raise ValueError(
                 f"{len(outputs):,} outputs at {steps:,} steps pass the limit of {MOST_VALUES_PER_RUN:,}."

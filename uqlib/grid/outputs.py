@@ -65,7 +65,9 @@ class OutputMap:
             raise ValueError(
                 'outputs maps one or more names to variables, as in {"speed": ("GENROU", "omega", 1)}.'
             )
-        self._case, self._parameters, self._events = case, parameters, events
+        self._case, self._parameters = case, parameters
+        self._switched = {case.find(row["model"], row["dev"]) for model, row in events if model == "Toggle"}
+        self.notes: list[str] = []
         self._sums: list[Sum] = []
         self._recipes: dict[str, _Recipe] = {}
         for name, output in outputs.items():
@@ -126,13 +128,16 @@ class OutputMap:
         found = find_machine(self._case, machine)
         if not self._case.in_service(found):
             raise ValueError(f"Machine {found.idx} is out of service.")
+        if found in self._switched:
+            self.notes.append(
+                f"tripped machine: An output follows machine {found.idx}, so means little after its trip"
+            )
         return found
 
     def _with_centre(self, unit: str, own: Sum, variable: str) -> _Recipe:
         """The frequency of the centre of inertia, or `own` less its angle. Switched machines stay out."""
         case = self._case
-        switched = {case.find(row["model"], row["dev"]) for model, row in self._events if model == "Toggle"}
-        machines = [m for m in case.members("SynGen") if case.in_service(m) and m not in switched]
+        machines = [m for m in case.members("SynGen") if case.in_service(m) and m not in self._switched]
         if not machines:
             raise ValueError("There is no centre of inertia, as no synchronous machine stays in service.")
         gains = {m: case.value(m, "fn") if variable == "omega" else -1.0 for m in machines}

@@ -79,6 +79,14 @@ def to_numbers(text: pd.Series, decimal: str | None, usual: set[str]) -> pd.Seri
     return pd.Series(np.array(plain, dtype=float), text.index)
 
 
+def to_number(cell: str, usual: set[str]) -> float:
+    """One number, read with a decimal mark in `usual` if it can be."""
+    mark = next(
+        mark for mark in sorted(NUMBER, key=lambda mark: mark not in usual) if NUMBER[mark].fullmatch(cell)
+    )
+    return float(cell.translate(_TO_PYTHON[mark]))
+
+
 def to_times(text: pd.Series, dayfirst: bool | None) -> pd.Series:
     """Convert a column of dates, to UTC if they carry offsets. Any other column comes back as it is."""
     first = text.iloc[0]

@@ -105,7 +105,7 @@ def find_layout(rows: Rows, header: int | bool | None, missing: frozenset[str]) 
     first = next((i for i in range(len(rows)) if is_data(i)), None)
     if header is False:
         return Layout([], [], first or 0)
-    if header is not None:
+    if header is not None and header is not True:
         if not 1 <= header <= len(rows):
             raise ValueError(f"header={header} is not a line from 1 to {len(rows)}, nor False for none")
         top = header - 1

@@ -16,7 +16,16 @@ from bs4.dammit import UnicodeDammit
 from python_calamine import CalamineError, CalamineWorkbook
 
 from uqlib.choices import unknown
-from uqlib.inputs.cells import MISSING, STRAY_POINT, decimal_marks, is_number, is_value, to_numbers, to_times
+from uqlib.inputs.cells import (
+    MISSING,
+    STRAY_POINT,
+    decimal_marks,
+    is_number,
+    is_value,
+    to_number,
+    to_numbers,
+    to_times,
+)
 from uqlib.inputs.layout import (
     HEAD_ROWS,
     NO_SEPARATOR,
@@ -33,7 +42,9 @@ MAX_CELLS = 200_000_000
 _BLANKS = ["", "-", "n/e", "N/A", "NaN", "nan"]  # the usual marks, which the parsers can take at full speed
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _SUMMARY = re.compile(
-    r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average|mittelwert|min|max)(imum)?\b", re.I
+    r"\b((sub)?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|median|(min|max)(imum)?|count"
+    r"|std|st\.? ?dev|standard deviation|variance)\b",
+    re.I,
 )
 
 
@@ -57,6 +68,8 @@ def read_table(
     header that are not data, and `attrs["units"]` holds the units that the header states.
     """
     path = Path(path)
+    columns = [columns] if isinstance(columns, str) else columns
+    missing = [missing] if isinstance(missing, str | int | float) else missing
     absent = MISSING | {str(mark).strip().casefold() for mark in missing}
     try:
         if decimal not in (None, ".", ","):
@@ -79,7 +92,11 @@ def read_table(
     except (ValueError, LookupError, csv.Error, CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"{path.name}: {str(error).strip().rstrip('.')}.") from None
     result = pd.DataFrame(table).reset_index(drop=True)
-    if sentinels := [float(mark) for mark in absent if re.fullmatch(r"-?\d+(\.\d*)?(e[-+]?\d+)?", mark)]:
+    if sentinels := [
+        to_number(mark.strip(), {decimal} if decimal else marks) if isinstance(mark, str) else mark
+        for mark in missing
+        if is_number(str(mark).strip())
+    ]:
         result = result.mask(result.isin(sentinels))
     headings = {j: name for name, j in names.items()}
     units = {name: _unit(headings[j], layout.units[j : j + 1]) for name, j in chosen.items()}
@@ -215,7 +232,7 @@ def _read_workbook(
 def _drop_other_rows(
     cells: pd.DataFrame, layout: Layout, absent: frozenset[str]
 ) -> tuple[pd.DataFrame, dict[str, int]]:
-    """Leave out empty rows, repeats of the header, comments, and the notes and totals under the table."""
+    """Leave out empty rows, repeats of the header, comments, totals, and the notes under the table."""
     present = cells.notna()
     count = present.sum(axis=1)
     causes = dict.fromkeys(cells.index[count == 0], "empty")
@@ -228,17 +245,19 @@ def _drop_other_rows(
         for line in wordy.index[wordy.str.lstrip("# \ufeff") == heading] if heading else ():
             if not any(is_number(str(cell)) and str(cell) not in layout.names for cell in cells.loc[line]):
                 causes[line] = "repeated header"
-        lone = wordy[
-            (count[wordy.index] == 1) & ~wordy.str.casefold().isin(absent) & ~wordy.map(is_value).astype(bool)
-        ]
+        labels = wordy[~wordy.str.casefold().isin(absent) & ~wordy.map(is_value).astype(bool)]
+        lone = labels[count[labels.index] == 1]
+        if 2 * len(labels) <= len(lead):  # labels are the exception in a column of dates or numbers
+            totals = (
+                line for line, label in labels.items() if _SUMMARY.search(label) and line not in lone.index
+            )
+            causes = dict.fromkeys(totals, "total") | causes
         causes |= dict.fromkeys(lone.index[lone.str.startswith("#")].difference(list(causes)), "note")
         for line in cells.index[:-21:-1]:
             if line in causes:
                 continue
             if line in lone.index and (len(used) > 1 or line - 1 in causes):
                 causes[line] = "note"
-            elif line in wordy.index and _SUMMARY.match(wordy[line]) and 2 * len(wordy) <= len(lead):
-                causes[line] = "total"
             else:
                 break
     if len(causes) == len(cells):

@@ -98,15 +98,22 @@ class Study:
         read_data(data)  # refuses a record past the limits
         return data, left_out
 
-    def models(self) -> dict[str, GridModel]:
-        """One model for each contingency, taking `data` as it is."""
+    def models(self, *, record: bool = True) -> dict[str, GridModel]:
+        """One model for each contingency, taking `data` as it is.
+
+        Without `record`, the runs are another simulator's, so external outputs are passed over.
+        """
         grid, run = self.spec.grid, self.spec.run
         if grid is None:
             raise ValueError(f"{self.path.name} has no [grid]. Add one, or use another simulator's runs.")
         case, dynamics = self._case_file(grid.case), self._case_file(grid.dynamics) if grid.dynamics else None
         description = describe_case(case, dynamics)
         inputs = {name: _as_input(name, feed, description.mva) for name, feed in self.spec.inputs.items()}
-        outputs = {name: _as_output(name, output) for name, output in self.spec.outputs.items()}
+        outputs = {
+            name: _as_output(name, output)
+            for name, output in self.spec.outputs.items()
+            if record or not isinstance(output, External)
+        } or {"any": ("Bus", "v", description["Bus"].index[0])}
         models = {}
         for contingency in self.spec.contingencies:
             try:
@@ -130,7 +137,9 @@ class Study:
         for j, (name, feed) in enumerate(self.spec.inputs.items()):
             size = np.fmax(abs(model.base_sample[j]), model.ratings[j]) * inputs[name].scale
             _check_size(name, feed, self.data[name].abs().max(), size, demand, model.mva)
-        self.output_units = {name: unit or model.units[name] for name, unit in self.output_units.items()}
+        self.output_units = {
+            name: unit or model.units.get(name, "") for name, unit in self.output_units.items()
+        }
         return models
 
     def _case_file(self, name: str) -> Path:
@@ -152,6 +161,7 @@ def _settings(grid: Grid) -> dict[str, Any]:
         "balance": None if grid.balance == "slack" else grid.balance,
         "loads": grid.loads,
         "reactive_limits": grid.reactive_limits,
+        "raise_limits": grid.raise_limits,
         "accept": grid.accept,
     }
 

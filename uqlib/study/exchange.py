@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from uqlib.grid import RotorAngle, Status
+from uqlib.grid import RotorAngle, Status, describe_case
 from uqlib.grid.model import MOST_STEPS
 from uqlib.inputs.tables import read_table
 from uqlib.study.assembly import Study, read_numbers
@@ -30,13 +30,16 @@ def export_design(path: str | Path, folder: str | Path) -> Path:
     samples = design(study.data, run.budget, seed=run.seed, input_model=study.input_model)
     points = samples.set_axis(_headings(study), axis=1)
     if study.spec.grid:  # what the inputs do to each device, after sharing and balancing
-        model = next(iter(study.models().values()))
+        model = next(iter(study.models(record=False).values()))
+        case = describe_case(model.case_path, model.dynamics_path)
         units = {"p0": "MW", "q0": "Mvar"}
         for (kind, key, idx), values in zip(
             model.job.parameters, model.parameter_values(samples).T, strict=True
         ):
             if kind in ("PV", "PQ"):
-                points[f"{'generator' if kind == 'PV' else 'load'} {idx} {key} [{units[key]}]"] = (
+                # A PSS/E case has no idx of its own: its users know a device by bus and ID.
+                device = case[kind]["name"][idx] if model.case_path.suffix.lower() == ".raw" else idx
+                points[f"{'generator' if kind == 'PV' else 'load'} {device} {key} [{units[key]}]"] = (
                     values * model.mva
                 )
     parts = []

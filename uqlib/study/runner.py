@@ -117,8 +117,9 @@ def _simulate(study: Study, model: GridModel, options: dict[str, Any]) -> Outcom
     if len(samples) > len(result.runs):
         distinct = np.sort(np.unique(samples, axis=0, return_index=True)[1])
         result = _analyse(study, samples[distinct], runs.isel(sample=distinct))
-    remarks += filter(None, [runs.attrs["engine_note"]])
-    return Outcome(result, runs.attrs["engine"], remarks)
+    remarks += filter(None, (batch.attrs["engine_note"] for batch in recorder.batches))
+    engines = dict.fromkeys(batch.attrs["engine"] for batch in recorder.batches)
+    return Outcome(result, " and ".join(engines), remarks)
 
 
 def _analyse(study: Study, samples: np.ndarray, runs: xr.Dataset) -> Result:

@@ -39,6 +39,7 @@ class Grid:
     dynamics: str | None = None
     loads: str | dict[str, float] = "impedance"
     reactive_limits: bool = False
+    raise_limits: bool = True
     balance: Literal["slack", "all"] | list[Idx] = "slack"
     accept: list[str] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
@@ -155,6 +156,9 @@ class Run:
         _require(0 < self.step <= self.duration, "step and duration must satisfy 0 < step <= duration.")
         _require(MIN_BUDGET <= self.budget <= MAX_RUNS, f"budget is from {MIN_BUDGET} to {MAX_RUNS:,} runs.")
         _require(0 <= self.limit_runs <= MAX_RUNS, f"limit_runs is from 0 to {MAX_RUNS:,}.")
+        _require(self.seed >= 0, "seed cannot be negative.")
+        for key in ("tolerance", "workers"):
+            _require(getattr(self, key) is None or getattr(self, key) > 0, f"{key} must be positive.")
         _require(not (self.workers and self.scheduler), "Give workers or scheduler, not both.")
 
 

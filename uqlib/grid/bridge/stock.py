@@ -1,6 +1,7 @@
 """Stock ANDES, one sample at a time: the reference, and the engine for any case."""
 
 import io
+import logging
 
 import andes
 import numpy as np
@@ -86,6 +87,9 @@ class _Recorder:
 
     def after_step(self) -> bool:
         dae = self.system.dae
+        if self.times and self._falsely_shorted():
+            logging.getLogger("andes").error("At %.4g s, a live bus fell to 0 V with no fault on.", dae.t)
+            return False
         events_past = int(np.searchsorted(self.events, dae.t))
         if events_past != self._events_past:
             self._events_past = events_past
@@ -96,6 +100,15 @@ class _Recorder:
             self.times.append(float(dae.t))
             self.rows.append(self.weights @ np.concatenate([dae.x, dae.y, dae.b])[self.positions])
         return self.in_step
+
+    def _falsely_shorted(self) -> bool:
+        """Power balances at any bus at 0 V, whatever current flows in. After a deep fault, Newton's method
+        can settle on that root, and ANDES would go on as if the fault had never cleared."""
+        system, voltages = self.system, self.system.dae.y
+        if system.Bus.v.v.min() > 1e-5 or np.any(system.Fault.uf.v):
+            return False
+        ends = np.sort([voltages[system.Line.v1.a], voltages[system.Line.v2.a]], axis=0)
+        return bool(np.any((system.Line.ue.v > 0) & (ends[0] <= 1e-5) & (np.abs(ends).max(axis=0) > 0.05)))
 
 
 def resample(times: np.ndarray, rows: np.ndarray, events: np.ndarray, grid: np.ndarray) -> np.ndarray:
