@@ -255,3 +255,41 @@ def test_the_pinn_loads_neither_torch_nor_numba():
         "sys.exit('torch' in sys.modules or 'numba' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"angle": np.exp(1j * np.arange(201))}, "angle must hold numbers.*complex"),
+        ({"angle": [[1, 2], [1]]}, "angle must hold numbers"),
+        ({"coupling": -0.2j}, "coupling must hold numbers"),
+        ({"start": "noon"}, "start must be one time"),
+        ({"speed": 1 + 1e-3 * np.sin(np.arange(201))}, "per unit"),
+        ({"speed": 50 + 0.1 * np.sin(np.arange(201))}, "hertz"),
+        ({"angle": np.c_[np.sin(np.arange(201)), np.zeros(201)], "power": 0}, "column 1 is 0 throughout"),
+    ],
+)
+def test_other_quantities_are_not_taken_for_ours(record_of, change, message):
+    test_bad_input_is_refused_by_name(record_of, change, message)
+
+
+def test_a_measured_mechanical_power_does_not_split_the_record(record_of, finds):
+    time, angle, power = record_of()
+    power = power + np.random.default_rng(0).normal(0, 1e-5, 201)
+    fit = identify_swing(time, angle, power, **KNOWN)
+    assert finds(fit, 0.4, within=0.02)
+    assert fit.inertia.value == identify_swing(time, angle, power, **KNOWN, trajectory=0).inertia.value
+
+
+def test_start_as_a_time_stamp_and_missing_values_of_pandas(record_of, finds):
+    time, angle, _ = record_of()
+    stamps = pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(time, unit="s")
+    angles = np.where(time == 3, pd.NA, angle)
+    assert finds(identify_swing(stamps[10:], angles[10:], 0.1, **KNOWN, start=stamps[0]), 0.4, within=0.02)
+
+
+def test_a_swing_with_no_coupling_gives_no_interval(method):
+    time = np.arange(500) / 50
+    angle = 0.5 + 0.4 * np.exp(-time / 6) * np.cos(7 * time) + np.random.default_rng(0).normal(0, 0.003, 500)
+    with pytest.warns(SwingWarning):
+        assert not identify_swing(time, angle, 0.8, coupling=0, method=method).inertia.determined

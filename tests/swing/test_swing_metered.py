@@ -129,3 +129,25 @@ def test_wrong_units_signs_and_clocks_are_noticed(method):
 def test_too_few_rows_are_refused():
     with pytest.raises(ValueError, match="too few times"):
         identify_swing(TIME[:9], TIME[:9], electrical_power=TIME[:9])
+
+
+def test_rows_in_any_order_with_a_measured_mechanical_power(finds):
+    angle, _, power = measured()
+    generator = np.random.default_rng(0)
+    rows, mechanical = generator.permutation(300), generator.normal(0.8, 1e-3, 300)
+    fit = identify_swing(TIME[rows], angle[rows], mechanical, electrical_power=power[rows])
+    assert finds(fit, INERTIA, within=0.015)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_unknown_step_in_mechanical_power_gives_no_wrong_interval(seed):
+    def slope(time, state):
+        return state[1], (0.8 + 0.1 * (time > 2) - 1.7 * np.sin(state[0]) - 0.01 * state[1]) / INERTIA
+
+    time = np.arange(500) / 50
+    angle = solve_ivp(slope, (0, 10), [np.arcsin(0.8 / 1.7), 0], t_eval=time, rtol=1e-8, max_step=0.05).y[0]
+    noise = np.random.default_rng(seed).normal(0, 1e-3, (2, 500))
+    with pytest.warns(SwingWarning):
+        fit = identify_swing(time, angle + noise[0], electrical_power=1.7 * np.sin(angle) + 2 * noise[1])
+    low, high = fit.inertia.interval()
+    assert low < INERTIA < high

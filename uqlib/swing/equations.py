@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from uqlib.swing.record import numbers
+
 # A parameter table has one row per trajectory and, for M machines, five blocks of M columns and a last
 # column for the logarithm of a factor on the whole network.
 LOG_INERTIA, DAMPING, ANGLE, SPEED, EXTRA_POWER = range(5)
@@ -47,7 +49,7 @@ class Network:
         One number is the only line of a system of one machine and an infinite bus, or of two machines.
         """
         if not isinstance(coupling, Network):
-            peak = np.asarray(coupling, float)
+            peak = numbers("coupling", coupling)
             if peak.size == 1 and machines <= 2:
                 peak = peak.item() * np.eye(machines)[::-1]
             if peak.shape != (machines, machines) or (peak < 0).any() or not np.allclose(peak, peak.T):

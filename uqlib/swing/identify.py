@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import replace
+from datetime import datetime
 from importlib import import_module
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from uqlib.swing.diagnose import assess
 from uqlib.swing.equations import ANGLE, DAMPING, LOG_INERTIA, SPEED, Network, block, columns
 from uqlib.swing.problem import Problem
-from uqlib.swing.record import Record, numbers, read_record
+from uqlib.swing.record import Record, numbers, read_record, start_of
 from uqlib.swing.result import Estimate, SwingFit, SwingWarning
 from uqlib.swing.search import Solver, lighter, search, together_or_apart
 
@@ -33,7 +34,7 @@ def identify_swing(
     electrical_power: ArrayLike | None = None,
     load: ArrayLike | None = None,
     trajectory: ArrayLike | None = None,
-    start: float | None = None,
+    start: float | datetime | np.datetime64 | None = None,
     method: str = "pinn",
 ) -> SwingFit:
     """Fit m a'' + d a' + Pe = P to a record with one row per measurement and one column per machine.
@@ -41,14 +42,15 @@ def identify_swing(
     Args:
         time: seconds or time stamps, in any order, with any gaps and repeats.
         angle, speed: radians, and radians per second off synchronous speed; either or both. NaN is missing.
-        power: mechanical power P. Rows of equal power form one trajectory, unless `trajectory` names them.
+        power: mechanical power P. Rows of equal power form one trajectory, unless `trajectory` names them
+            or the power keeps changing along evenly spaced times.
         coupling: the network that gives Pe: one line's peak transfer, a matrix of them, or a `Network`.
         load: the local load that is part of Pe, with `coupling`.
         electrical_power: measured Pe, in place of `coupling`. `power` may then be left out.
         damping, initial: d, and (angle, speed) at `start`. What is left out or NaN is estimated.
         start: when `initial` holds. By default 0, or the first time stamp if the record begins far from 0.
         method: "pinn" or "shooting".
-        seed: for the one random step, the error estimate of shooting with `electrical_power`.
+        seed: for the simulated noise behind some intervals of a fit with `electrical_power`.
 
     A `SwingWarning` says when a parameter is undetermined or the equation does not fit.
     """
@@ -76,7 +78,8 @@ def identify_swing(
         fit = identify(record, dampings, power is not None, method, seed)
     else:
         solve = import_module(f"uqlib.swing.{method}").solve  # only shooting needs numba
-        fit = _with_network(record, Network.of(coupling, record.machines), dampings, initial, start, solve)
+        begins = None if start is None else start_of(time, start)
+        fit = _with_network(record, Network.of(coupling, record.machines), dampings, initial, begins, solve)
     for note in fit.notes:
         warnings.warn(note, SwingWarning, stacklevel=2)
     return _as_given(fit, record, np.asarray(angle if angle is not None else speed).shape)
@@ -99,6 +102,12 @@ def _with_network(
     solve: Solver,
 ) -> SwingFit:
     machines, count = record.machines, len(record.first)
+    zero = (record.spread(record.labels).sum(axis=0) == 0) & record.seen.any(axis=(0, 1))
+    if zero.any() and record.swing.any() and network.stiffness[zero].any():
+        raise ValueError(
+            f"column {zero.argmax()} is 0 throughout while others swing. Measure against a synchronous "
+            "reference, not against one machine; an infinite bus belongs on the diagonal of coupling"
+        )
     table = np.zeros((count, 5 * machines + 1))
     block(table, LOG_INERTIA)[:], block(table, DAMPING)[:] = np.nan, damping
     states = columns(machines, ANGLE, SPEED)

@@ -33,7 +33,8 @@ from uqlib.swing.result import (
 )
 
 ADVICE = (
-    "Check the units (radians, radians per second), that the angle is the rotor's, and that clocks agree."
+    "Check the units (radians, radians per second), that the angle is the rotor's, and that clocks agree. "
+    "Mark spikes as NaN, and if the meters smooth their output, keep only every few rows."
 )
 GOVERNOR_LAGS = ((8, 40), (8, 40, 2))  # time constants in radians of the swing: slow ones, then also a fast
 HIDDEN_LAG = 0.5  # radians of the swing
@@ -129,7 +130,10 @@ def _choose(levels: list[Level], constant: int) -> tuple[Level, float]:
             return level, min(freer[0].relative_error, HIDDEN_GOVERNOR) * (index > constant)
     # No level is exact, as when the record has next to no noise.
     governed = levels[constant + len(GOVERNOR_LAGS) :] or levels[-1:]
-    return min(governed, key=lambda level: level.relative_error), MODEL_ERROR
+    best = min(governed, key=lambda level: level.relative_error)
+    # Far from every simpler level, the drift has taken the inertia's place in following the power.
+    simpler = [level.parameters[0] for level in levels if level.columns < best.columns] or best.parameters[:1]
+    return best, max(MODEL_ERROR, np.abs(np.divide(simpler, best.parameters[0]) - 1).min() / 2)
 
 
 def _rate(meters: Meters) -> float:

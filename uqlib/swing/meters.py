@@ -102,7 +102,8 @@ def smooth_segments(record: Record, machine: int) -> Record:
     if not long.any():
         raise ValueError(
             f"column {machine} has no {SHORTEST} rows in a run with electrical_power and angle or speed, and "
-            "without a gap or a jump. If the rows are one trajectory, say trajectory=0"
+            "without a gap or a jump. If the rows are one trajectory, say trajectory=0; if they are several "
+            "events, label them with trajectory="
         )
     column = slice(machine, machine + 1)
     return Record(time, segment, record.power[rows, column], record.labels[rows, :, column], rows).take(long)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from numpy.typing import ArrayLike
 
 MAX_MACHINES = 30
 MAX_SIZE = 5_000_000  # rows x machines squared, to which the memory of the sensitivities is proportional
+SYNCHRONOUS = {1: "per unit", 50: "hertz", 60: "hertz", 1500: "rpm", 1800: "rpm", 3000: "rpm", 3600: "rpm"}
 
 
 @dataclass(frozen=True)
@@ -79,10 +82,15 @@ def interpolate(
     return np.stack([np.interp(wanted, known, column) for column in values.T], axis=-1)
 
 
-def numbers(name: str, values: ArrayLike) -> np.ndarray:
+def numbers(name: str, values: ArrayLike | None) -> np.ndarray:
     """An argument as floats, where NaN means missing."""
     try:
-        array = np.ma.filled(np.ma.asarray(values).astype(float, casting="unsafe"), np.nan)
+        given: np.ma.MaskedArray = np.ma.asarray(values)
+        if given.dtype.kind == "c":
+            raise TypeError("it holds complex ones, not real")
+        if given.dtype == object:  # pandas has missing values of its own
+            given = np.ma.where(pd.isna(given.data), np.nan, given)
+        array = np.ma.filled(given.astype(float), np.nan)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers: {error}") from None
     if np.isinf(array).any():
@@ -90,13 +98,47 @@ def numbers(name: str, values: ArrayLike) -> np.ndarray:
     return array
 
 
-def _seconds(time: ArrayLike) -> np.ndarray:
+def seconds_of(time: ArrayLike) -> np.ndarray:
+    """Numbers as they are; time stamps as seconds from the earliest."""
     if np.ndim(time) != 1:
         raise ValueError(f"time must have one entry per measurement, not the shape {np.shape(time)}")
     index = pd.Index(time)
     if index.dtype.kind == "M":
         index = index - index.min()
     return numbers("time", index.total_seconds() if index.dtype.kind == "m" else time)
+
+
+def start_of(time: ArrayLike, start: Any) -> float:
+    """A moment on the scale of `seconds_of(time)`."""
+    index = pd.Index(time)
+    try:
+        if index.dtype.kind == "M" and not isinstance(start, Real):
+            start = pd.Timestamp(start) - index.min()
+        return float(seconds_of([start])[0])
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"start must be one time, of the same kind as those in time, not {start!r}"
+        ) from None
+
+
+def _on_one_clock(seconds: np.ndarray, power: np.ndarray) -> bool:
+    """Whether these are a recorder's frames, one for each tick, with a power that keeps changing."""
+    order = np.argsort(seconds)
+    steps = np.diff(seconds[order])
+    if np.diff(power[order], axis=0).any(axis=1).sum() < 30:
+        return False
+    return bool(np.mean(np.abs(steps - np.median(steps)) < 0.1 * np.median(steps)) > 0.8)
+
+
+def _check_speed(speed: np.ndarray) -> None:
+    """Refuse a frequency or a whole speed, which would scale a metered inertia and leave no residual."""
+    seen = speed[np.isfinite(speed)]
+    for nominal, unit in SYNCHRONOUS.items():
+        if len(seen) and np.quantile(np.abs(seen / nominal - 1), 0.9) < 0.03:
+            raise ValueError(
+                f"speed stays near {nominal}, as if in {unit}. Give radians per second off synchronous "
+                f"speed: 2 pi f (speed / {nominal} - 1) for a grid of f hertz"
+            )
 
 
 def _table(name: str, values: ArrayLike, rows: int, machines: int, constant: bool = False) -> np.ndarray:
@@ -121,10 +163,10 @@ def read_record(
     metered: bool,
 ) -> Record:
     """Check and sort the arguments of `identify_swing`. The record's power is `power` less `drawn`."""
-    measured = angle if angle is not None else speed
-    if measured is None:
+    if angle is None and speed is None:
         raise ValueError("give angle, speed or both")
-    seconds = _seconds(time)
+    measured = numbers("angle", angle) if angle is not None else numbers("speed", speed)
+    seconds = seconds_of(time)
     rows, machines = len(seconds), np.shape(measured)[1] if np.ndim(measured) == 2 else 1
     labels = np.stack(
         [
@@ -138,15 +180,17 @@ def read_record(
             f"{rows} rows of {machines} machines are past the limits: 1 to {MAX_MACHINES} machines, and "
             f"{MAX_SIZE:,} for rows x machines squared. Cut the record to the disturbance, or thin it"
         )
+    _check_speed(labels[:, 1])
     mechanical = _table("power", power, rows, machines, constant=True)
     name = "electrical_power" if metered else "load"
     net = mechanical - _table(name, 0.0 if drawn is None else drawn, rows, machines, constant=not metered)
 
     usable = np.isfinite(seconds) & (metered | np.isfinite(net).all(axis=1))
-    if trajectory is None and metered and (np.diff(seconds[usable]) >= 0).all():
+    driving, in_order = mechanical if metered else net, (np.diff(seconds[usable]) >= 0).all()
+    if trajectory is None and ((metered and in_order) or _on_one_clock(seconds[usable], driving[usable])):
         trajectory = 0
     if trajectory is None:
-        keys = pd.DataFrame(mechanical if metered else net)
+        keys = pd.DataFrame(driving)
     elif np.shape(trajectory) in ((), (rows,)):
         keys = pd.DataFrame(np.broadcast_to(np.asarray(trajectory), rows))
     else:

@@ -123,6 +123,6 @@ def notes_on(misfit: float, advice: str, **estimates: Estimate) -> tuple[str, ..
             which = f" in column(s) {np.flatnonzero(missing).tolist()}" if len(missing) > 1 else ""
             notes.append(
                 f"The record does not determine the {name.replace('_', ' ')}{which}: it shows too little "
-                "of a swing for its noise, or other values fit as well."
+                "of a swing for its noise, other values fit as well, or its units are not radians."
             )
     return tuple(notes)

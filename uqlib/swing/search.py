@@ -116,7 +116,7 @@ def _creep(
     labelled = record.seen.any(axis=(1, 2))
     times = np.sort(record.time[labelled])
     enough = times[min(2 * problem.unknowns + 6, len(times) - 1)]
-    horizon = max(radians / problem.network.rate(table), enough, 1e-4 * times[-1])
+    horizon = max(radians / max(problem.network.rate(table), 1 / record.time.max()), enough, 1e-4 * times[-1])
     while True:
         whole = horizon > times[-1] / 1.5
         begun = np.unique(record.trajectory[whole | (labelled & (record.time <= horizon))])
@@ -127,7 +127,7 @@ def _creep(
             return [solution]
         table[begun] = solution.table
         table[:, problem.shared] = solution.table[0, problem.shared]
-        rate = problem.network.rate(table)
+        rate = max(problem.network.rate(table), 1e-9 / record.time.max())
         if rate > problem.fastest / 2:
             return []
         for leader in best:
