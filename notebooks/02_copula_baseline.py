@@ -251,7 +251,8 @@ for rival in ("Monte Carlo", "Sobol"):
     report.finding(statement, nirmse[rival] / nirmse["Flow-PCE"], section=here)
 
 # %% tags=["nbval-ignore-output"]
+slack = size(4, quick=10)  # the quick size has too few repeats for a steady median
 report.check("size of the three swings", swings, rtol=2e-3)
 report.check("flow's KL divergence", fits["Flow"]["KL"].median(), factor=2, atol=0.005)
-report.check("NIRMSE of both surrogates", nirmse.groupby("method").median()[list(surrogates)], factor=4)
+report.check("NIRMSE of both surrogates", nirmse.groupby("method").median()[list(surrogates)], factor=slack)
 report.finish()

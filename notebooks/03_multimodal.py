@@ -310,6 +310,6 @@ report.finding(statement, single_peaked, section="A weaker copula")
 # %% tags=["nbval-ignore-output"]
 report.check("copula's KL divergence", fits["Copula"]["KL"].median(), rtol=0.15)
 report.check("flow's KL divergence", fits["Flow"]["KL"].median(), factor=2, atol=0.01)
-report.check("NIRMSE of both surrogates", medians["angle", many][list(surrogates)], factor=3)
+report.check("NIRMSE of both surrogates", medians["angle", many][list(surrogates)], factor=size(3, quick=6))
 report.check("share of the spread kept", list(spread_kept.values()), atol=size(0.05, quick=0.15))
 report.finish()

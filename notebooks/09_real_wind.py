@@ -24,7 +24,7 @@ from uqlib.report.references import simulate_all
 seed = 0
 steps = size(3000, quick=40)
 draws = size(60_000, quick=6_000)
-budget = size(120, quick=40)
+budget = size(120, quick=100)
 short_months = size([1, 4, 7, 10], quick=[1])
 
 # %%

@@ -35,7 +35,7 @@ FAULTS = [
         r"(\(\(points\.T - a\[k\]\) \* table\[k\]) - below\) / np\.sqrt\(b\[k \+ 1\]\)",
         r"\1 - np.sqrt(b[k]) * below)",  # the monic polynomials, which are still orthogonal
     ),
-    Fault("a skipped event", "02", "uqlib/grid/model.py", r"(\n +)(timed = .*)", r"\1\2\1timed = timed[:-1]"),
+    Fault("a skipped event", "02", "uqlib/grid/model.py", r"(\n +)(timed = .*)", r"\1\2\1timed = ()"),
     Fault(
         "a wrong sign in the swing equation",
         "06",

@@ -23,6 +23,7 @@ OUTPUTS += [("Bus", "v", bus) for bus in (2, 8, 14)]
 
 def job(case=SOLAR, events=FAULT, t_end=0.6, outputs=OUTPUTS, settings=None, **keywords):
     changes = {("TGOV1", "VMIN", None): 0.0}
+    keywords.setdefault("raise_limits", True)
     changes |= {(*name.split("."), None): value for name, value in (settings or {}).items()}
     named = {f"output {k}": output for k, output in enumerate(outputs)}
     return GridModel(

@@ -209,8 +209,9 @@ def test_a_broken_table_is_refused_with_the_place(two_machines, tables, model, e
         two_machines()
 
 
-def test_a_case_that_crashes_andes_at_initialisation_gets_a_status():
-    model = GridModel("ieee14/ieee14_esdc1a.xlsx", {}, {"f": Frequency()})
+@pytest.mark.parametrize("raise_limits", [True, False])  # ANDES crashes; or passes its own test, and drifts
+def test_an_exciter_above_a_fixed_limit_fails_to_initialise(raise_limits):
+    model = GridModel("ieee14/ieee14_esdc1a.xlsx", {}, {"f": Frequency()}, raise_limits=raise_limits)
     assert model.simulate([[]], engine="andes")["status"] == "initialisation failed"
     assert model.notes[0].startswith("initialisation")
 

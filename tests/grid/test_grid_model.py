@@ -86,9 +86,21 @@ def test_each_failure_is_named_and_leaves_its_neighbours_alone(two_machines, eng
 @both_engines
 def test_a_start_beyond_a_governor_limit(two_machines, tables, engine):
     tables["TGOV1"] = [{"idx": 1, "syn": "small", "VMIN": 0.1, "VMAX": 0.4}]  # 0.2 to 0.8 on the system base
-    strict = two_machines(raise_limits=False, t_end=0.2).simulate([[0.1], [0.9]], engine=engine, workers=1)
+    strict = two_machines(t_end=0.2).simulate([[0.1], [0.9]], engine=engine, workers=1)
     assert list(strict["status"].values) == ["initialisation failed"] * 2 and strict["angle"].isnull().all()
-    assert two_machines(t_end=0.2).simulate([[0.9]], engine=engine)["status"] == "ok"
+    assert two_machines(raise_limits=True, t_end=0.2).simulate([[0.9]], engine=engine)["status"] == "ok"
+    tables["TGOV1"][0]["VMAX"] = 0.15  # below the case's own dispatch
+    assert two_machines(accept=["TGOV1.VMAX"], t_end=0.2).simulate([[0.6]], engine=engine)["status"] == "ok"
+
+
+@both_engines
+@pytest.mark.parametrize(("limit", "too_tight"), [("VRMAX", 1.0), ("VRMIN", 3.0)])
+def test_a_start_beyond_an_exciter_limit_never_drifts_unnoticed(engine, limit, too_tight):
+    inputs, outputs = {"limit": ("EXDC2", limit, 1)}, {"v": ("Bus", "v", 1)}
+    model = GridModel("kundur/kundur_full.xlsx", inputs, outputs, 0.5, events=[])
+    runs = model.simulate([model.base_sample, [too_tight]], engine=engine, workers=1)
+    assert list(runs["status"].values) == ["ok", "initialisation failed"]
+    assert np.ptp(runs["v"].values[0]) < 1e-6
 
 
 @both_engines

@@ -75,7 +75,8 @@ def test_failures_that_andes_contradicts_are_rerun_on_it(two_machines, new_sessi
     monkeypatch.setattr(ensemble.EnsembleEngine, "run", wrong_above_one)
     model = two_machines()
     runs = model.simulate([[0.5], [1.1], [50.0]])
-    assert list(runs["status"].values) == ["ok", "ok", "no power flow"] and len(caplog.messages) == 1
+    assert list(runs["status"].values) == ["ok", "ok", "no power flow"]
+    assert caplog.messages == [runs.attrs["engine_note"]] and "'initialisation failed'" in caplog.text
     np.testing.assert_array_equal(runs["angle"][1], model.simulate([[1.1]], engine="andes")["angle"][0])
 
 
@@ -159,7 +160,7 @@ def test_nothing_that_affects_a_run_gets_stale_ones(two_machines, tables, tmp_pa
         {"step": 0.02},
         {"loads": "power"},
         {"reactive_limits": True},
-        {"raise_limits": False},
+        {"raise_limits": True},
         {"events": [LineTrip("north", 0.1)]},
         {"changes": {("Line", "x", None): 0.3}},
         {"inputs": {"power": ("PQ", "p0", "town")}},

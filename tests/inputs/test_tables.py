@@ -151,11 +151,17 @@ def test_an_ambiguous_file_names_the_keyword_that_settles_it(read, content, mess
         ("a;b\n" + "1;2\n" * 300 + "1;2.500\n", "line 302 holds '2.500'"),
         ("a,b\n13/01/2024,1\n01/13/2024,2\n", "some dates start with the day"),
         ('a,b\n1,"2\n3,4\n', "EOF inside string"),
+        ('t,a\nx,1\n"y,2\nz,3\n"w,4\nv,5\n', "quote before 'y' in line 3"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_cause(read, content, message):
     with pytest.raises(ValueError, match=f"table.csv: .*{message}"):
         read(content)
+
+
+def test_a_remark_may_span_lines(read):
+    table = read('a,remark\n1,"iced, then\nthawed"\n2,\n3,fine\n')
+    assert table["a"].tolist() == [1, 2, 3] and table["remark"][0] == "iced, then\nthawed"
 
 
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_CELLS"])

@@ -133,6 +133,15 @@ def test_the_command_line_lists_a_case_and_keeps_an_edited_example(edited, tmp_p
     assert "sed = 1" in path.read_text()
 
 
-def test_a_study_can_keep_upper_limits_where_they_are(edited):
-    models = Study(edited(("reactive_limits =", "raise_limits ="))).models()
-    assert not any(model.job.raise_limits for model in models.values())
+def test_a_study_moves_upper_limits_only_if_it_says_so(edited):
+    assert not any(model.job.raise_limits for model in Study(edited()).models().values())
+    models = Study(edited(("reactive_limits = false", "raise_limits = true"))).models()
+    assert all(model.job.raise_limits for model in models.values())
+
+
+def test_a_case_is_not_taken_from_the_working_directory(edited, tmp_path, monkeypatch):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    (elsewhere / "mine.json").write_text("{}")
+    monkeypatch.chdir(elsewhere)
+    with pytest.raises(FileNotFoundError, match="mine.json"):
+        Study(edited(("ieee14/ieee14_solar.xlsx", "mine.json"))).models()

@@ -15,6 +15,7 @@ from uqlib.study.example import ASSETS
 STUDY = """
 grid.case = "ieee14/ieee14_solar.xlsx"
 grid.changes = [{ model = "TGOV1", parameter = "VMIN", device = "TGOV1_1", value = 0.85 }]
+grid.raise_limits = true
 data = { file = "data.csv" }
 inputs.solar = { unit = "MW", generator = 5 }
 inputs.hydro = { unit = "MW", generator = 3 }
@@ -70,7 +71,8 @@ def test_risk_and_failures_agree_with_simulating_every_row(findings):
     outputs = {"angle": uq.RotorAngle("GENROU_2", "GENROU_1")}
     events = [uq.GeneratorTrip("GENROU_3", 0.2)]
     changes = {("TGOV1", "VMIN", "TGOV1_1"): 0.85}
-    grid = uq.GridModel("ieee14/ieee14_solar.xlsx", inputs, outputs, 1, events=events, changes=changes)
+    settings = {"events": events, "changes": changes, "raise_limits": True}
+    grid = uq.GridModel("ieee14/ieee14_solar.xlsx", inputs, outputs, 1, **settings)
     runs = grid.simulate(DATA / 100)
     ok, angle = (runs["status"] == "ok").to_numpy(), np.degrees(runs["angle"].to_numpy())
     crossed = angle[ok].min(1) < -62
@@ -107,7 +109,7 @@ def test_a_killed_study_goes_on_to_the_same_result(findings, tmp_path, simulated
 
 
 def test_stored_runs_serve_a_larger_budget_but_not_a_changed_case(tmp_path, simulated):
-    text = STUDY.replace("limits =", "# limits =").partition('[[contingencies]]\nname = "hydro"')[0]
+    text = STUDY.replace("\nlimits =", "\n# limits =").partition('[[contingencies]]\nname = "hydro"')[0]
     text += "[run]\nduration = 1\nbudget = 8"
     for change, new_runs in [(("", ""), 8), (("= 8", "= 11"), 3), (("0.85", "0.6"), 8)]:
         simulated.clear()

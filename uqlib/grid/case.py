@@ -147,11 +147,11 @@ def _surveyed(key: str, survey: Callable[[], dict[str, Any]]) -> Case:
     return _loaded.get(key, load)
 
 
-def locate(name: PathLike) -> Path:
-    """A path as given, or else one of the cases that ship with ANDES, such as "kundur/kundur_full.xlsx"."""
+def locate(name: PathLike, folder: Path = Path()) -> Path:
+    """A path from `folder`, or else one of ANDES's own cases, such as "kundur/kundur_full.xlsx"."""
     spec = find_spec("andes")
     shipped = Path(str(spec and spec.origin)).parent / "cases"
-    for path in (Path(name).expanduser(), shipped / name):
+    for path in (folder / Path(name).expanduser(), shipped / name):
         if path.is_file():
             if path.stat().st_size > MOST_BYTES:
                 raise ValueError(f"{name} is larger than the limit for a case, {MOST_BYTES / 1e6:.0f} MB.")

@@ -15,6 +15,7 @@ from uqlib.grid.job import Engine, Job, Piece, Status, Unsupported
 ENGINES = ("ensemble", "andes")
 PROBES = 3  # samples tried, at most, to find one that stock ANDES can finish
 MILD_FAULT = 0.2  # reactance, per unit
+RERUN = "Samples that end as '{}' are rerun on stock ANDES, which disagrees."
 
 logger = logging.getLogger("uqlib")
 
@@ -57,7 +58,9 @@ class EngineChoice:
         self.job = job
         self.runners = {name: Runner(job, name) for name in ENGINES}
         self.objection: str | None = None
-        self._doubts: dict[int, bool] = {}  # for each cause of failure met so far: did ANDES contradict it?
+        self._doubts: dict[
+            Status, bool
+        ] = {}  # for each cause of failure met so far: did ANDES contradict it?
         self._announced: set[str] = set()
 
     def choose(self, engine: str | None, values: np.ndarray) -> tuple[Runner, str]:
@@ -84,11 +87,14 @@ class EngineChoice:
         for cause in (Status.NO_POWER_FLOW, Status.INITIALISATION_FAILED, Status.DIVERGED):
             failed = np.flatnonzero(piece.status == cause)
             if len(failed) and self._is_doubted(cause, values(piece.rows[failed[:1]])):
-                self._announce(
-                    f"Samples that end as '{cause.label}' are rerun on stock ANDES, which disagrees."
-                )
+                self._announce(RERUN.format(cause.label))
                 rerun = self.runners["andes"].engine.run(values(piece.rows[failed]))
                 piece.trajectories[failed], piece.status[failed] = rerun
+
+    @property
+    def reruns(self) -> str:
+        """Which of the ensemble engine's failures have been replaced by stock ANDES's runs, in words."""
+        return " ".join(RERUN.format(cause.label) for cause, doubted in self._doubts.items() if doubted)
 
     def _is_doubted(self, cause: Status, values: np.ndarray) -> bool:
         if cause not in self._doubts:

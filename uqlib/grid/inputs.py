@@ -15,6 +15,7 @@ MOST_INPUTS = 2_000
 MOST_VALUES = 100_000_000  # rows times inputs, in one call
 MOST_ROWS = 10_000_000
 INJECTION = {("PV", "p0"): 1.0, ("PQ", "p0"): -1.0}
+BREAKS_RULE = {"non_zero": np.equal, "non_negative": np.less, "non_positive": np.greater}
 FIRST_GUESSES = {("Slack", "p0"), ("Slack", "q0"), ("PV", "q0"), ("Bus", "v0"), ("Bus", "a0")}
 
 
@@ -204,9 +205,7 @@ class InputMap:
         for position, rules in enumerate(self._rules):
             for rule in rules:
                 values = self.offset[position] + samples @ self.matrix[:, position]
-                wrong = {"non_zero": values == 0, "non_negative": values < 0, "non_positive": values > 0}[
-                    rule
-                ]
+                wrong = BREAKS_RULE[rule](values, 0)
                 if wrong.any():
                     (model, parameter, idx), row = self.parameters[position], wrong.argmax()
                     raise ValueError(

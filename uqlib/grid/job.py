@@ -14,6 +14,7 @@ Address = tuple[str, str, Idx]  # ANDES's (model, parameter or variable, idx)
 Device = tuple[str, dict[str, Any]]  # a model's name and one row of its table
 
 SAME_INSTANT = 1e-9  # seconds: 33 / 30 and 1.1 are one time, though not one float
+RAISED_LIMIT = "ANDES would raise this limit, which the case's operating point exceeds"
 
 
 class Status(IntEnum):
@@ -52,7 +53,7 @@ class Job:
     step: float = 1 / 30
     loads: tuple[float, float, float] = (1.0, 0.0, 0.0)  # shares of constant impedance, current, power
     reactive_limits: bool = False
-    raise_limits: bool = True  # a controller that starts above its upper limit has the limit moved there
+    raise_limits: bool = False  # a controller that starts above its upper limit has the limit moved there
 
     @cached_property
     def time(self) -> np.ndarray:

@@ -17,7 +17,7 @@ from uqlib.grid.case import PathLike, load_case, locate
 from uqlib.grid.engines import Runner, engines_for
 from uqlib.grid.events import Event, as_devices, case_events
 from uqlib.grid.inputs import InputMap
-from uqlib.grid.job import Idx, Job, Piece, Status, digest
+from uqlib.grid.job import RAISED_LIMIT, Idx, Job, Piece, Status, digest
 from uqlib.grid.outputs import OutputMap
 from uqlib.grid.results import Collector
 from uqlib.grid.store import Store
@@ -39,8 +39,8 @@ class GridModel:
     `changes` maps (model, parameter, idx or None for all) to a fixed value. All values are per unit on the
     system base. The slack makes up for what the inputs inject, unless `balance` names generators, or "all".
     `loads` behave as constant "impedance", "current" or "power", or as a mapping of these to shares.
-    A sample that starts a governor or exciter above its upper limit runs with no headroom there, as in
-    ANDES; with `raise_limits=False` it fails to initialise instead.
+    A sample that starts a governor or exciter above its upper limit fails to initialise; with
+    `raise_limits` it runs with the limit moved there, as in ANDES.
     Whatever ANDES would skip, substitute or correct in the case is an error, unless named in `accept`.
     """
 
@@ -57,7 +57,7 @@ class GridModel:
         balance: str | Sequence[Idx] | None = None,
         loads: str | Mapping[str, float] = "impedance",
         reactive_limits: bool = False,
-        raise_limits: bool = True,
+        raise_limits: bool = False,
         accept: Iterable[str] = (),
         step: float = 1 / 30,
     ) -> None:
@@ -92,7 +92,7 @@ class GridModel:
             float(t_end) / steps,
             shares,
             bool(reactive_limits),
-            bool(raise_limits),
+            bool(raise_limits) or any(RAISED_LIMIT in departure for departure in self.accepted),
         )
         self.input_names, self.output_names = list(inputs), list(outputs)
         self.time, self.units = self.job.time, self._outputs.units
@@ -130,13 +130,13 @@ class GridModel:
         check_resources(workers, executor)
         collector = Collector((len(self.output_names), len(samples), len(self.time)))
         status = np.empty(len(samples), np.int8)
-        runner, attrs = self._choose(samples, engine)
+        runner, note = self._choose(samples, engine)
         with closing(self._pieces(samples, runner, workers, executor, cache, progress)) as pieces:
             for piece in pieces:
                 status[piece.rows] = piece.status
                 for position, output in enumerate(self._finish(samples, piece)):
                     collector.put(position, piece.rows, output)
-        return self._dataset(np.arange(len(samples)), collector.array(), status, attrs)
+        return self._dataset(np.arange(len(samples)), collector.array(), status, runner, note)
 
     def stream(
         self,
@@ -151,9 +151,9 @@ class GridModel:
         """As `simulate`, but batch by batch, in the order of finishing. A batch's "sample" gives its rows."""
         samples = self._inputs.checked(samples)
         check_resources(workers, executor)
-        runner, attrs = self._choose(samples, engine)
+        runner, note = self._choose(samples, engine)
         return (
-            self._dataset(piece.rows, self._finish(samples, piece), piece.status, attrs)
+            self._dataset(piece.rows, self._finish(samples, piece), piece.status, runner, note)
             for piece in self._pieces(samples, runner, workers, executor, cache, progress)
         )
 
@@ -165,9 +165,8 @@ class GridModel:
         _, (status,) = engine.run(self.parameter_values(np.reshape(sample, (1, -1))))
         return f"{Status(status).label}\n{engine.errors.getvalue()}".strip()
 
-    def _choose(self, samples: np.ndarray, engine: str | None) -> tuple[Runner, dict[str, str]]:
-        runner, note = engines_for(self.job).choose(engine, self._inputs.values(samples[:16]))
-        return runner, {"engine": runner.name, "engine_note": note}
+    def _choose(self, samples: np.ndarray, engine: str | None) -> tuple[Runner, str]:
+        return engines_for(self.job).choose(engine, self._inputs.values(samples[:16]))
 
     def _pieces(
         self,
@@ -216,8 +215,10 @@ class GridModel:
         return list(self._outputs.outputs(piece.trajectories, values, self.time).values())
 
     def _dataset(
-        self, rows: np.ndarray, outputs: Iterable[np.ndarray], status: np.ndarray, attrs: dict[str, str]
+        self, rows: np.ndarray, outputs: Iterable[np.ndarray], status: np.ndarray, runner: Runner, note: str
     ) -> xr.Dataset:
+        note = engines_for(self.job).reruns if runner.name == "ensemble" else note
+        attrs = {"engine": runner.name, "engine_note": note}
         variables = {
             name: xr.Variable(("sample", "time"), values, {"units": self.units[name]})
             for name, values in zip(self.output_names, outputs, strict=True)

@@ -196,7 +196,18 @@ def _read_text(
     if cells is None:
         cells = parse(io.BytesIO(content), dtype=None if len(marks) == 1 else object)
     cells.index += 1
+    if '"' in body:
+        _refuse_swallowed_rows(cells, separator)
     return cells.iloc[layout.start :], layout, marks
+
+
+def _refuse_swallowed_rows(cells: pd.DataFrame, separator: str) -> None:
+    """A stray quote runs on to the next one, and makes the rows between them part of one cell."""
+    for _, column in cells.select_dtypes(exclude="number").items():
+        for line, cell in column[column.astype(str).str.contains("\n", regex=False)].items():
+            parts = [part.strip() for part in cell.replace("\n", separator).split(separator)]
+            if separator in cell and any(map(is_value, parts)):
+                raise ValueError(f"the quote before {parts[0]!r} in line {line} runs on over rows. Remove it")
 
 
 def _is_word(cell: str) -> bool:

@@ -143,7 +143,7 @@ class Study:
         return models
 
     def _case_file(self, name: str) -> Path:
-        path = self.beside(name) if self.beside(name).exists() else locate(name)
+        path = locate(name, self.path.parent)
         self.note_file(path, name)
         return path
 

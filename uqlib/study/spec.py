@@ -39,7 +39,7 @@ class Grid:
     dynamics: str | None = None
     loads: str | dict[str, float] = "impedance"
     reactive_limits: bool = False
-    raise_limits: bool = True
+    raise_limits: bool = False
     balance: Literal["slack", "all"] | list[Idx] = "slack"
     accept: list[str] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)

@@ -118,6 +118,7 @@ class _Tracer:
         for name, model in self.models.items():  # static generators that were replaced are now off
             self.devices[name][0].table.update(u=model.u.v.copy(), ue=model.ue.v.copy())
         running = self._all(self._running())
+        self._evaluate(running, values, hold=True)  # what depends on a state that this moves shows next time
         residuals, _ = self._evaluate(running, values, hold=True)
         for address in [*system.no_check_init, *self._islanded()]:
             residuals[address] = 0.0

@@ -9,7 +9,7 @@ from andes.core.param import ExtParam
 
 from uqlib.choices import listing, unknown
 from uqlib.grid.bridge.system import empty_system, initialise, quiet
-from uqlib.grid.job import Device, Idx
+from uqlib.grid.job import RAISED_LIMIT, Device, Idx
 
 SIGN_RULES = ("non_zero", "non_negative", "non_positive")
 
@@ -167,8 +167,7 @@ class Survey:
             limits = {part.upper.name for part in model.discrete.values() if hasattr(part, "upper")}
             for key in sorted(limits & described["values"].keys()):
                 for position in np.flatnonzero(~np.isclose(model.params[key].v, described["values"][key])):
-                    what = "ANDES would raise this limit, which the case's operating point exceeds"
-                    self.depart(f"{name}.{key}", what, model.idx.v[position])
+                    self.depart(f"{name}.{key}", RAISED_LIMIT, model.idx.v[position])
 
     def _note_corrections(self, model: Any) -> None:
         # Devices of the Calculation group only compute figures for display, and act on nothing.

@@ -115,7 +115,22 @@ def initialise(system: andes.System) -> bool:
     except TypeError:  # how ANDES fails when it tries to raise a limit that is a constant of the model
         logging.getLogger("andes").error("A controller starts above a fixed upper limit.")
         return False
-    return bool(system.TDS.test_ok)
+    return bool(system.TDS.test_ok) and _rests_within_limits(system)
+
+
+def _rests_within_limits(system: andes.System) -> bool:
+    """ANDES tests its start before it moves states onto their limits, so a run that must drift can pass."""
+    limited = False
+    for limiter in system.antiwindups:
+        state = limiter.state.v
+        lower = -np.inf if limiter.no_lower else limiter.sign_lower.v * limiter.lower.v
+        upper = np.inf if limiter.no_upper else limiter.sign_upper.v * limiter.upper.v
+        limited |= bool(np.any((state <= lower) | (state >= upper)))
+        state[:] = system.dae.x[limiter.state.a] = np.minimum(np.maximum(state, lower), upper)
+    if limited:
+        system.vars_to_models()
+        system.TDS.fg_update(system.exist.tds)
+    return not limited or system.TDS.test_init()
 
 
 def synchronous_machines(system: andes.System) -> list[tuple[str, Idx]]:
