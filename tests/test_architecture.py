@@ -49,7 +49,7 @@ def test_every_package_has_a_layer():
 
 @pytest.mark.parametrize("layer", MAY_IMPORT)
 def test_imports_point_down(layer):
-    allowed = MAY_IMPORT[layer] | {layer, "__version__", "choices", "files"}
+    allowed = MAY_IMPORT[layer] | {layer, "__version__", "choices", "files", "sobol"}
     wrong = [
         f"{path.relative_to(ROOT)} imports {name}"
         for path in ROOT.glob(f"uqlib/{layer}/**/*.py")

@@ -12,8 +12,8 @@ from scipy import stats
 
 from uqlib.inputs import InputModel, fit_copula, fit_flow, kl_divergence, load_input_model, msi
 from uqlib.inputs.layers import Affine, Network, Spline
-from uqlib.inputs.rows import sobol_points
 from uqlib.inputs.synthetic import bimodal_law, copula_law, weather_law
+from uqlib.sobol import sobol_points
 
 DATA = bimodal_law().sample(2000, 0)
 LATENT = np.random.default_rng(1).standard_normal((200, 3))

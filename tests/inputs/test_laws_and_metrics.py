@@ -10,8 +10,8 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 from uqlib.inputs import compare_models, fit_copula, kl_divergence, msi, smoothest_flow, wasserstein
-from uqlib.inputs.rows import sobol_points
 from uqlib.inputs.synthetic import bimodal_law, copula_law, weather_law
+from uqlib.sobol import sobol_points
 
 
 def gaussian(mean, std):

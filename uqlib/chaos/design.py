@@ -4,8 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from uqlib.chaos.basis import MAX_INPUTS, require_count, require_memory
-
-SOBOL_BITS = 30
+from uqlib.sobol import BITS, sobol_points
 
 
 def latent_design(n: int, dim: int, kind: str = "random", seed: int = 0) -> np.ndarray:
@@ -13,15 +12,12 @@ def latent_design(n: int, dim: int, kind: str = "random", seed: int = 0) -> np.n
 
     With one seed, a larger design begins with the smaller one, so a larger budget reuses earlier runs.
     """
-    require_count("the number of points", n, 1, 2**SOBOL_BITS)
+    require_count("the number of points", n, 1, 2**BITS)
     require_count("the number of inputs", dim, 1, MAX_INPUTS)
     require_memory(2 * n * dim, f"a design of {n:,} points in {dim} inputs")
     rng = np.random.default_rng(seed)
     if kind == "random":
         return rng.standard_normal((n, dim))
     if kind == "sobol":
-        from scipy.stats import qmc  # slow to import
-
-        corners = qmc.Sobol(dim, bits=SOBOL_BITS, rng=rng).random_base2(int(n - 1).bit_length())[:n]
-        return ndtri(corners + 0.5 / 2**SOBOL_BITS)  # a cell's corner can be 0, and its quantile infinite
+        return ndtri(sobol_points(n, dim, rng))
     raise ValueError(f"unknown kind of design {kind!r}; choose from random, sobol")

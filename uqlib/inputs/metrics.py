@@ -7,7 +7,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 
-from uqlib.inputs.rows import as_observations, as_points, sobol_points
+from uqlib.inputs.rows import as_observations, as_points
+from uqlib.sobol import sobol_points
 
 MAX_TRANSPORT_POINTS = 10_000
 

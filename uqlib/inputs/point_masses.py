@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import log_ndtr, logsumexp, ndtri_exp
 
 from uqlib.inputs.marginal import log_normal
-from uqlib.inputs.rows import sobol_points
+from uqlib.sobol import sobol_points
 
 SWEEPS = 30
 DRAWS = 32

@@ -96,13 +96,6 @@ def as_bounds(bounds: Any, values: np.ndarray, names: list[str] | None) -> np.nd
     return limits
 
 
-def sobol_points(n: int, dim: int, seed: int) -> np.ndarray:
-    """The first n scrambled Sobol points, moved to the middle of their cells so that none is 0."""
-    from scipy.stats import qmc  # slow to import, and fitting does not need it
-
-    return qmc.Sobol(dim, bits=30, seed=seed).random_base2(int(n - 1).bit_length())[:n] + 2.0**-31
-
-
 def correlation_time(values: np.ndarray) -> float:
     """How many consecutive rows are worth one independent row, in the most persistent column."""
     longest, is_sorted, fades = 1.0, False, False

@@ -11,7 +11,8 @@ import numpy as np
 from scipy import stats
 from scipy.special import logsumexp, ndtr, ndtri
 
-from uqlib.inputs.rows import as_points, sobol_points
+from uqlib.inputs.rows import as_points
+from uqlib.sobol import sobol_points
 
 
 @dataclass(frozen=True)

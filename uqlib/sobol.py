@@ -1,0 +1,13 @@
+"""Scrambled Sobol points, which cover the unit cube far more evenly than random ones."""
+
+import numpy as np
+
+BITS = 30
+
+
+def sobol_points(n: int, dim: int, seed: int | np.random.Generator) -> np.ndarray:
+    """The first n, (n, dim), moved to the middle of their cells: a corner can be 0, its quantile infinite."""
+    from scipy.stats import qmc  # slow to import
+
+    corners = qmc.Sobol(dim, bits=BITS, seed=seed).random_base2(int(n - 1).bit_length())[:n]
+    return corners + 0.5 / 2**BITS
