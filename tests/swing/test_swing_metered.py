@@ -126,6 +126,29 @@ def test_wrong_units_signs_and_clocks_are_noticed(method):
         assert low < INERTIA < high
 
 
+def test_degrees_are_refused(method):
+    angle, speed, power = measured()
+    for wrong in ({"angle": np.degrees(angle)}, {"speed": np.degrees(speed)}):
+        with pytest.raises(ValueError, match="in degrees"):
+            identify_swing(TIME, **wrong, electrical_power=power, method=method)
+
+
+def test_a_drift_of_many_turns_is_not_taken_for_degrees(finds):
+    angle, _, power = measured()
+    assert finds(identify_swing(TIME, angle + 3 * TIME, electrical_power=power), INERTIA, within=0.015)
+
+
+@pytest.mark.parametrize("unit", [np.degrees(1) / 20, 1 / (2 * np.pi), 1 / 377])
+def test_an_inertia_constant_that_no_machine_has_is_flagged(unit):
+    _, speed, power = measured()
+    size = 1 / 20 if unit > 1 else 1  # in degrees, a swing too small to refuse
+    right = identify_swing(TIME, speed=size * speed, electrical_power=100 * size * power)
+    assert right.inertia_constant(60, rating=100).value == pytest.approx(60 * np.pi * INERTIA, rel=0.015)
+    wrong = identify_swing(TIME, speed=unit * speed, electrical_power=100 * size * power)
+    with pytest.warns(SwingWarning, match="on their own rating"):
+        wrong.inertia_constant(60, rating=100)
+
+
 def test_too_few_rows_are_refused():
     with pytest.raises(ValueError, match="too few times"):
         identify_swing(TIME[:9], TIME[:9], electrical_power=TIME[:9])

@@ -39,6 +39,8 @@ ADVICE = (
 GOVERNOR_LAGS = ((8, 40), (8, 40, 2))  # time constants in radians of the swing: slow ones, then also a fast
 HIDDEN_LAG = 0.5  # radians of the swing
 HIDDEN_GOVERNOR = 0.02  # the share of the inertia that a fast governor typically mimics
+WIDEST_SWING = 2.0  # radians to each side; a rotor falls out of step well before
+SLOWEST_SWING = 1.0  # radians per second; below this the whole grid's frequency moves, by any angle
 
 
 def identify(record: Record, damping: np.ndarray, power_known: bool, method: str, seed: int) -> SwingFit:
@@ -61,6 +63,21 @@ def identify(record: Record, damping: np.ndarray, power_known: bool, method: str
     notes = notes_on(misfit, ADVICE, inertia=inertia, damping=dampings)
     noise = np.hstack([fit.noise for fit in fits])
     return SwingFit(inertia, dampings, joined("initial"), Estimate(value, std), noise, misfit, notes)
+
+
+def _check_radians(record: Record, angles: np.ndarray, rate: float) -> None:
+    """Refuse a swing that no rotor makes. Degrees would scale the inertia and leave no residual."""
+    half = np.pi / rate
+    for first, last in zip(record.first, record.last, strict=True):
+        time, angle = record.time[first : last + 1], angles[first : last + 1]
+        middle = time[(time >= time[0] + half) & (time <= time[-1] - half)]
+        before, now, after = (np.interp(middle + shift, time, angle) for shift in (-half, 0, half))
+        swing = (2 * now - before - after) / 4  # the oscillation alone, without a steady drift
+        if (amplitude := min(swing.max(initial=0), -swing.min(initial=0))) > WIDEST_SWING:
+            raise ValueError(
+                f"the angle swings by {amplitude:.3g} to each side, which no rotor does "
+                "in radians. If angle or speed is in degrees, give np.radians of it"
+            )
 
 
 def _start(record: Record, damping: float) -> np.ndarray:
@@ -97,6 +114,8 @@ def _fit(solver: MeteredPinn | MeteredShooting, start: np.ndarray, power_known: 
         relative_error = np.hypot(relative_error, abs(damping) * HIDDEN_LAG / rate / inertia)
     if misfit > TOLERATED_MISFIT:  # the drift may stand in for something else, so hedge between the levels
         relative_error = max(relative_error, np.ptp([other.parameters[0] for other in levels]) / inertia / 2)
+    if rate > SLOWEST_SWING and relative_error < UNDETERMINED:
+        _check_radians(meters.record, level.states[:, 0], rate)
     limit = UNDETERMINED * max(abs(damping), 2 * inertia * rate * (relative_error < UNDETERMINED))
     errors = level.state_errors()
     errors[:, 0] = errors[:, 0] if meters.rows[0].any() else np.inf

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,10 +14,11 @@ UNDETERMINED = 0.25  # the relative standard error past which no number is given
 TOLERATED_MISFIT = 0.01  # a systematic residual under this share of the swing only widens the intervals
 MODEL_ERROR = 0.005  # the least relative standard error of an inertia, once any misfit shows
 GROSS_MISFIT = 0.2  # past this share no interval can be defended
+USUAL_H = (0.5, 25.0)  # seconds on a machine's own rating, with room to spare at both ends
 
 
 class SwingWarning(UserWarning):
-    """The record does not determine a parameter, or the swing equation does not fit it."""
+    """The record does not determine a parameter, the swing equation does not fit it, or H is absurd."""
 
 
 @dataclass(frozen=True)
@@ -76,11 +78,22 @@ class SwingFit:
         return "misfit" if self.misfit > TOLERATED_MISFIT else "undetermined" if self.notes else "ok"
 
     def inertia_constant(self, frequency: float, rating: ArrayLike = 1.0) -> Estimate:
-        """H in seconds, at `frequency` in hertz, on a base of `rating` units of the record's power."""
+        """H in seconds, at `frequency` in hertz, on a base of `rating` units of the record's power.
+
+        With a rating other than 1, an H that no machine has gives a `SwingWarning`.
+        """
         if not (frequency > 0 and np.all(np.asarray(rating) > 0)):
             raise ValueError(f"frequency and rating must be positive, not {frequency} and {rating!r}")
         factor = np.pi * frequency / np.asarray(rating)
-        return replace(self.inertia, value=self.inertia.value * factor, std=self.inertia.std * factor)
+        value = self.inertia.value * factor
+        if np.any(((value < USUAL_H[0]) | (value > USUAL_H[1])) & (np.asarray(rating) != 1)):
+            warnings.warn(
+                f"H = {np.round(value, 3)} s, but machines have 2 to 10 s on their own rating. Degrees make "
+                "H 57 times too small, and a speed in hertz or per unit makes it too large.",
+                SwingWarning,
+                stacklevel=2,
+            )
+        return replace(self.inertia, value=value, std=self.inertia.std * factor)
 
     def __repr__(self) -> str:
         lines = [f"status   {self.status}", f"inertia  {self.inertia}", f"damping  {self.damping}"]
