@@ -12,4 +12,5 @@ def test_the_python_example():
     exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], names)
     angles = names["grid"].simulate(names["data"][:2000])["angle"]
     assert names["result"].std["angle"].values == pytest.approx(angles.std("sample").values, rel=0.05)
-    assert 0 < names["result"].exceedance(0.6) == pytest.approx((angles.max("time") > 0.6).mean(), abs=0.005)
+    crossed = float((angles.max("time") > 0.6).mean())
+    assert 0 < names["result"].exceedance(0.6) == pytest.approx(crossed, abs=0.005)

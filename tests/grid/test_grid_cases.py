@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from uqlib.grid import Frequency, GridModel, LineTrip, RotorAngle, describe_case
+from uqlib.grid.case import load_case, locate
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 RAW, DYR = ((Path(__file__).parent / f"plant.{suffix}").read_text() for suffix in ("raw", "dyr"))
@@ -220,6 +221,34 @@ def test_a_generator_left_static_is_noted(two_machines):
     assert two_machines().notes == []
     (note,) = two_machines(changes={("GENCLS", "u", "big"): 0}).notes
     assert note.startswith("ideal sources") and note.endswith("(1)")
+
+
+def test_a_generator_out_of_service_equals_one_that_the_case_lacks(tmp_path):
+    def model(case, **keywords):
+        return GridModel(case, {}, {"f": Frequency()}, 1.0, events=[LineTrip("Line_1", 0.1)], **keywords)
+
+    case, headroom = "ieee14/ieee14_full.xlsx", {("TGOV1", "VMAX", None): 2}
+    off = model(case, changes=headroom | {("PV", "u", 4): 0})
+    sheets = pd.read_excel(off.case_path, sheet_name=None, engine="openpyxl")
+    unit = {"GENROU_4", *sheets["ESST3A"].query("syn == 'GENROU_4'").idx}
+    with pd.ExcelWriter(tmp_path / "without.xlsx") as book:
+        for name, sheet in sheets.items():
+            gone = sheet.isin(unit).any(axis=1) | ((name == "PV") & (sheet["idx"] == 4))
+            sheet[~gone].to_excel(book, sheet_name=name, index=False)
+    runs, expected = (m.simulate([[]]) for m in (off, model(tmp_path / "without.xlsx", changes=headroom)))
+    assert runs["status"] == "ok" and np.ptp(runs["f"].values) > 1e-3
+    np.testing.assert_allclose(runs["f"], expected["f"], rtol=1e-9)
+    with pytest.raises(ValueError, match="out of service"):
+        GridModel(case, {}, {"valve": ("TGOV1", "pout", "TGOV1_4")}, changes=headroom | {("PV", "u", 4): 0})
+
+
+@pytest.mark.parametrize(("case", "kind"), [("wt3", "REGCA1"), ("dgprct1", "PVD1")])
+def test_a_converter_out_of_service_takes_its_controls_with_it(case, kind):
+    case = f"ieee14/ieee14_{case}.xlsx"
+    generator = load_case(locate(case), None).models[kind]["links"]["gen"][0]
+    changes = {("PV", "u", generator): 0, ("TGOV1", "VMAX", None): 2}
+    model = GridModel(case, {}, {"f": Frequency()}, 0.2, changes=changes, events=[])
+    np.testing.assert_allclose(model.simulate([[]], engine="andes")["f"], 60, atol=1e-4)
 
 
 def test_a_workbook_with_titles_and_empty_rows_equals_the_json(two_machines, tables, tmp_path):

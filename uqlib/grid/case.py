@@ -36,7 +36,8 @@ class Found(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Case:
     """`models` holds, for each model with devices: group, idx, names, values (per unit on the system
-    base), scales (from the device's base), rules (on signs), links, replaces, copies and variables."""
+    base), scales (from the device's base), rules (on signs), links, replaces, copies and variables.
+    `idle` lists the [model, idx] that belong to a generator out of service, and are not simulated."""
 
     config: dict[str, Any] = field(repr=False)
     mva: float
@@ -44,6 +45,7 @@ class Case:
     models: dict[str, dict[str, Any]] = field(repr=False)
     found_in_files: list[Finding]
     found_at_setup: list[Finding]
+    idle: list[list[Any]] = field(repr=False)
 
     def findings(self, *, to_accept: bool) -> list[str]:
         """What ANDES would skip, substitute or correct; or else the notes. Each reads "name: what"."""
@@ -55,7 +57,11 @@ class Case:
 
     @cached_property
     def without_events(self) -> bytes:
-        devices = [device for device in self.devices if not self.is_event(device[0])]
+        devices = [
+            (model, row)
+            for model, row in self.devices
+            if not (self.is_event(model) or [model, row["idx"]] in self.idle)
+        ]
         return json.dumps({"config": self.config, "devices": devices}).encode()
 
     def members(self, kind: str) -> list[Found]:
@@ -88,7 +94,10 @@ class Case:
         return values[parameter][device.position]
 
     def in_service(self, device: Found) -> bool:
-        return bool(self.value(device, "u"))
+        return bool(self.value(device, "u")) and not self.is_idle(device)
+
+    def is_idle(self, device: Found) -> bool:
+        return [device.model, device.idx] in self.idle
 
     @cached_property
     def replaced(self) -> set[tuple[str, Idx]]:

@@ -76,6 +76,11 @@ def case_events(case: Case) -> tuple[Device, ...]:
             )
         if model != "Fault":
             device = case.find(row["model"], row["dev"])
+            if case.is_idle(device):
+                raise ValueError(
+                    f"The case's {model} {row['idx']} acts on {device.model} {device.idx}, whose generator "
+                    "is out of service. Give events= to replace the case's own."
+                )
             if model == "Toggle" and device.model == "Line" and not case.in_service(device):
                 raise ValueError(
                     f"The case toggles {device.idx}, but ANDES cannot close a line that starts open."

@@ -160,7 +160,8 @@ class InputMap:
                         raise ValueError(
                             f"The case's COI device keeps its own {source}, which cannot be an input."
                         )
-                    copies[name, key, model["idx"][position]] = sources[kind, source, idx]
+                    if not self._case.is_idle(device := Found(name, model["idx"][position], position)):
+                        copies[name, key, device.idx] = sources[kind, source, idx]
         return copies
 
     def values(self, samples: np.ndarray) -> np.ndarray:

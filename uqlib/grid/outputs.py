@@ -117,6 +117,8 @@ class OutputMap:
         model = self._case.models[device.model]
         if variable not in model["variables"]:
             raise unknown(f"variable of {device.model} named", variable, model["variables"])
+        if self._case.is_idle(device):
+            raise ValueError(f"{device.model} {device.idx} belongs to a generator that is out of service.")
         if (model["group"], device.idx) in self._case.replaced:
             raise ValueError(
                 f"{device.model} {device.idx} serves only the power flow. Record the dynamic device that "

@@ -12,6 +12,13 @@ from uqlib.grid.bridge.system import empty_system, initialise, quiet
 from uqlib.grid.job import RAISED_LIMIT, Device, Idx
 
 SIGN_RULES = ("non_zero", "non_negative", "non_positive")
+GENERATING = ("StaticGen", "SynGen", "RenGen", "DG")
+UNDECLARED_OWNERS = {  # ANDES does not say which group these links point to
+    "RenAerodynamics": ("RenGovernor", "rego"),
+    "RenPitch": ("RenAerodynamics", "rea"),
+    "RenTorque": ("RenPitch", "rep"),
+    "DGProtection": ("DG", "dev"),
+}
 
 
 class Survey:
@@ -120,15 +127,36 @@ class Survey:
         if system.Bus.nosw_island:
             raise ValueError("Part of the network has no slack generator, so there is no power flow.")
         models = {name: _describe(model) for name, model in system.models.items() if model.n}
-        self._try_as_it_stands(models)
+        if idle := self._idle_devices():
+            working = [(name, row) for name, row in self.devices if (name, row["idx"]) not in idle]
+            at_setup = survey_devices(self.config, working)["found_at_setup"]
+        else:
+            self._try_as_it_stands(models)
+            at_setup = self._take_findings()
         return {
             "config": self.config,
             "mva": float(system.config.mva),
             "devices": self.devices,
             "models": models,
             "found_in_files": in_files,
-            "found_at_setup": self._take_findings(),
+            "found_at_setup": at_setup,
+            "idle": idle,
         }
+
+    def _idle_devices(self) -> list[tuple[str, Idx]]:
+        """The machines and controls of generators that are out of service, which ANDES could not start."""
+        models = self.system.models
+        off = {
+            (models[name].group, row["idx"])
+            for name, row in self.devices
+            if models[name].group in GENERATING and not row.get("u", 1)
+        }
+        owners = {(name, row["idx"]): _owner(models[name], row) for name, row in self.devices}
+        idle: list[tuple[str, Idx]] = []
+        while found := [device for device, owner in owners.items() if owner in off and device not in idle]:
+            idle += found
+            off = {(models[name].group, idx) for name, idx in found}
+        return idle
 
     def _check_links(self, model: Any) -> None:
         if "dev" in model.idx_params and model.group == "TimedEvent":
@@ -185,6 +213,15 @@ def survey_devices(config: dict[str, Any], devices: list[Device]) -> dict[str, A
         for name, row in devices:
             survey.add(name, row)
         return survey.finish()
+
+
+def _owner(model: Any, row: dict[str, Any]) -> tuple[str, Idx | None] | None:
+    """The (group, idx) that a device belongs to. ANDES lists that link first, but for buses."""
+    links = [(link.model, key) for key, link in model.idx_params.items()]
+    for group, key in [UNDECLARED_OWNERS[model.group]] if model.group in UNDECLARED_OWNERS else links:
+        if group not in (None, "Bus", "ACNode"):
+            return group, row.get(key)
+    return None
 
 
 def _spelling(model: Any, column: Any) -> str:
