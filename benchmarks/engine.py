@@ -21,7 +21,7 @@ METHOD = """
 Each sample is a power flow, an initialisation and 10 s of simulated time. Times are per sample, on one core.
 Ours is one call of `GridModel.simulate` with the case's program cached. Stock ANDES runs the first of the
 same samples, and is not charged for loading the case. The two studies draw their inputs from the middle of
-the unit cube; in the other cases three generators vary by 5%, and a 0.1 s fault strikes at 1 s.
+the unit cube; in the other cases two generators fall by up to 5%, and a 0.1 s fault strikes at 1 s.
 
 The error of an engine is its largest gap from stock ANDES at a step of 1/240 s, over the first 4 s of one
 sample and up to 15 rotor angles, speeds and bus voltages each. A row gives the worst of the three ratios of
@@ -45,7 +45,7 @@ def devices(grid, *models):
 def faulted(case, bus, reactance):
     dynamics = case.replace(".raw", ".dyr") if case.endswith(".raw") else None
     powers = describe_case(case, dynamics)["PV"]["p0"]
-    inputs = {f"p{idx}": Input("PV", "p0", idx, 0.05 * p0, added=True) for idx, p0 in powers.head(3).items()}
+    inputs = {f"p{idx}": Input("PV", "p0", idx, 0.05 * p0, added=True) for idx, p0 in powers.head(2).items()}
     events = [BusFault(bus, 1.0, 1.1, reactance)]
     return GridModel(case, inputs, {"v": ("Bus", "v", bus)}, dynamics=dynamics, events=events)
 

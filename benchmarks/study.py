@@ -48,7 +48,9 @@ def main(folder):
     for name, times in ("The example", 1), ("Ten times", 10):
         study = Study(example(folder / name, times))
         one_row = [partial(m.simulate, study.data[:1], engine="andes") for m in study.models().values()]
-        theirs = len(study.data) * sum(timed(run, repeat=2)[0] for run in one_row)
+        seconds, runs = zip(*(timed(run, repeat=2) for run in one_row), strict=True)
+        assert all(run["status"] == "ok" for run in runs), "a failed run would shorten the peer's time"
+        theirs = len(study.data) * sum(seconds)
         for task in (f"{name}, {len(study.data):,} rows", f"{name}, again from the stored runs"):
             bench.speed(task, seconds_of("-m", "uqlib", "run", study.path), "ANDES, extrapolated", theirs)
     bench.save()

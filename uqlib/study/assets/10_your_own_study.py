@@ -157,10 +157,11 @@ if not (study_file or results):
     for name, model in example.models().items():
         runs = model.simulate(example.data, engine="ensemble", progress=False)
         runs["angle"] = np.degrees(runs["angle"])
-        crossed = runs["status"] != "ok"
+        assert (runs["status"] == "ok").all()
+        crossed = np.zeros(len(example.data), bool)
         for limit in example.limits:  # all of the example's limits are lower ones
-            crossed |= runs[limit.output].sel(time=slice(*limit.window)).min("time") < limit.value
-        counted, row = float(crossed.mean()), findings["ranking"].set_index("contingency").loc[name]
+            crossed |= runs[limit.output].sel(time=slice(*limit.window)).min("time").values < limit.value
+        counted, row = crossed.mean(), findings["ranking"].set_index("contingency").loc[name]
         print(f"{name}: {row['risk']:.2%} from {row['runs']:.0f} runs, {counted:.2%} from {len(crossed):,}")
         assert 0.005 < counted < 0.5 and abs(row["risk"] - counted) < 0.1 * counted
 scratch.cleanup()
