@@ -47,7 +47,10 @@ def main(folder):
     bench.speed("The example, first use", seconds_of("-m", "uqlib", "run", example(folder / "first", 1)))
     for name, times in ("The example", 1), ("Ten times", 10):
         study = Study(example(folder / name, times))
-        one_row = [partial(m.simulate, study.data[:1], engine="andes") for m in study.models().values()]
+        one_row = [
+            partial(m.simulate, study.data[:1], engine="andes", progress=False)
+            for m in study.models().values()
+        ]
         seconds, runs = zip(*(timed(run, repeat=2) for run in one_row), strict=True)
         assert all(run["status"] == "ok" for run in runs), "a failed run would shorten the peer's time"
         theirs = len(study.data) * sum(seconds)

@@ -2,7 +2,7 @@
 # # What does a flow cost when a copula would do?
 #
 # Sections V-A and V-B of *Flow-based Polynomial Chaos Expansion for Uncertainty Quantification in Power System
-# Dynamic Simulation* (arXiv 2603.20472). Runs in under a minute.
+# Dynamic Simulation* (arXiv 2603.20472). Runs in about a minute.
 #
 # **Answer.** Almost nothing. On data made by a Gaussian copula, a flow that knows nothing of copulas gives about
 # the same accuracy as the copula itself, and both beat Monte Carlo at the same number of simulations.

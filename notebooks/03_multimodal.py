@@ -2,7 +2,7 @@
 # # Does a flow beat a copula on bimodal data?
 #
 # Section V-C of *Flow-based Polynomial Chaos Expansion for Uncertainty Quantification in Power System Dynamic
-# Simulation* (arXiv 2603.20472). Runs in under a minute.
+# Simulation* (arXiv 2603.20472). Runs in about a minute.
 #
 # **Answer.** As a model of the inputs, clearly. But the paper's large gain for Flow-PCE does not appear: here it
 # is a little *less* accurate than Copula-PCE, because polynomials fit a map onto two modes badly. Simply averaging

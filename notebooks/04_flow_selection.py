@@ -2,7 +2,7 @@
 # # Which flow, and does its smoothness predict the error?
 #
 # Section V-D of *Flow-based Polynomial Chaos Expansion for Uncertainty Quantification in Power System
-# Dynamic Simulation* (arXiv 2603.20472). Runs in one to two minutes.
+# Dynamic Simulation* (arXiv 2603.20472). Runs in about two minutes.
 #
 # **Answer.** The spline flow fits best and is the smoothest, as the paper says, but its surrogate is barely
 # better than the others'. MSI does rank the error, roughly. We find a sweet spot in the fit, and none in the

@@ -2,7 +2,7 @@
 # # Does Flow-PCE scale to a national grid?
 #
 # Section V-E of *Flow-based Polynomial Chaos Expansion for Uncertainty Quantification in Power System Dynamic
-# Simulation* (arXiv 2603.20472). Runs in about five minutes, most of it simulation.
+# Simulation* (arXiv 2603.20472). Runs in five to ten minutes, most of it simulation.
 #
 # **Answer.** It runs, and the flow describes the weather far better than the copula does. But Flow-PCE is only
 # slightly more accurate than Copula-PCE, and several times *less* accurate than the plain average of the very runs

@@ -2,7 +2,7 @@
 # # Can an ensemble of PINNs say how well it knows a machine's inertia?
 #
 # Sections II to IV of *PINNs-Based Uncertainty Quantification for Transient Stability Analysis* (arXiv
-# 2311.12947), on its 1-bus system. Runs in under a minute.
+# 2311.12947), on its 1-bus system. Runs in about a minute.
 #
 # **Answer.** The ensemble finds the inertia, but its spread reflects how its members were set up, not what the
 # data allows. One PINN, trained with the right weights, reaches the statistical limit and knows its own error.

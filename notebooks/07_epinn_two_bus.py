@@ -2,7 +2,7 @@
 # # Two machines, and then a real grid: which inertias can a record reveal?
 #
 # Section IV of *PINNs-Based Uncertainty Quantification for Transient Stability Analysis* (arXiv 2311.12947), on
-# its 2-bus system, and then a machine's own meters in a simulated four-machine grid. Runs in under a minute.
+# its 2-bus system, and then a machine's own meters in a simulated four-machine grid. Runs in about a minute.
 #
 # **Answer.** The paper's angle errors reproduce. The inertia of the machine that moves is known far better than
 # the paper found, that of the other only weakly, and PMU-style records give $H$ with no network model at all.
