@@ -21,7 +21,7 @@ from uqlib.report.grids import ieee14
 
 METHOD = """
 Loading compares `andes.load` with making a `GridModel`, which also audits the case: at first sight, and in
-a later session, from the cache on disk. Simulation is the 14-bus study on one core; ANDES used directly
+a later process, from the cache on disk. Simulation is the 14-bus study on one core; ANDES used directly
 loads the case, solves it and integrates, for each sample, and its time is that of one sample times their
 number (so this ratio includes loading, which the engine benchmark leaves out). Overheads are relative
 to the bare engine on the same samples.
@@ -45,13 +45,13 @@ def andes_run():
 def loading(bench):
     for label, name in (("14-bus", "ieee14/ieee14_solar.xlsx"), ("GB", "GBnetwork/GBnetwork.xlsx")):
 
-        def in_a_new_session(name=name):
+        def in_a_new_process(name=name):
             cases._loaded = Recent(1)
             return uq.GridModel(name, {}, {"frequency": uq.Frequency()})
 
         theirs, _ = timed(lambda name=name: andes_load(name))
-        bench.speed(f"Load {label}, first sight", timed(in_a_new_session, repeat=1)[0], "andes.load", theirs)
-        bench.speed(f"Load {label}, later", timed(in_a_new_session)[0], "andes.load", theirs)
+        bench.speed(f"Load {label}, first sight", timed(in_a_new_process, repeat=1)[0], "andes.load", theirs)
+        bench.speed(f"Load {label}, later", timed(in_a_new_process)[0], "andes.load", theirs)
         seconds, _ = timed(lambda name=name: repr(uq.describe_case(name)))
         bench.speed(f"describe_case, {label}, once loaded", seconds)
 
