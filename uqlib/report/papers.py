@@ -38,7 +38,6 @@ class Paper:
         content = tomllib.loads((folder / f"{name}.toml").read_text(encoding="utf-8"))
         self.name = name
         self.title: str = content["title"]
-        self.arxiv: str = content["arxiv"]
         self.exhibits: list[str] = content["exhibits"]
         self._values = content["values"]
 
