@@ -37,7 +37,6 @@ class Paper:
         require_known(name, sorted(path.stem for path in folder.glob("*.toml")), "paper")
         content = tomllib.loads((folder / f"{name}.toml").read_text(encoding="utf-8"))
         self.name = name
-        self.title: str = content["title"]
         self.exhibits: list[str] = content["exhibits"]
         self._values = content["values"]
 
