@@ -19,6 +19,8 @@ fresh points, over the response's standard deviation.
 OpenTURNS (LARS with corrected leave-one-out) and scikit-learn's `LassoCV` fit one time step at a time, and
 are too slow to fit all 301 here. So they get a few steps. "Same steps" times uqlib on exactly those; "whole
 trajectory" sets uqlib's measured time beside the peer's **extrapolated** one, its time per step times 301.
+uqlib fits a trajectory through its principal components, so all its steps cost little more than a few
+distant ones, on which its lead is least.
 Errors are compared on the steps that the peer fitted. OpenTURNS refits its chosen terms by least squares, so
 its counterpart is `method="relaxed"`. With its default settings it did not finish one step of 1330 terms in
 two minutes, so it gets its fastest solver, Cholesky, and stops once its error is 5% above its best.
@@ -61,9 +63,10 @@ def sparse_regression(bench, dim, degree, steps, method, peer_name, peer, target
     def error(predicted):
         return np.linalg.norm(predicted - truth) / np.linalg.norm(truth - truth.mean(axis=0))
 
-    task, their_error = f"{method}, {len(basis)} terms", error(np.asarray(theirs(fresh)))
+    task = f"{method}, {len(basis)} terms, peer on {len(steps)} of {STEPS} steps"
+    their_error = error(np.asarray(theirs(fresh)))
     bound = their_error if target else None
-    bench.speed(f"{task}, same steps ({len(steps)})", few_seconds, peer_name, their_seconds, target=target)
+    bench.speed(f"{task}, same steps", few_seconds, peer_name, their_seconds, target=target)
     extrapolated = their_seconds * STEPS / len(steps)
     bench.speed(
         f"{task}, whole trajectory", all_seconds, f"{peer_name}, extrapolated", extrapolated, target=target
@@ -124,7 +127,8 @@ def main():
     sparse_regression(bench, 3, 4, range(10, 300, 20), "lasso", "scikit-learn LassoCV", lasso_cv)
     sparse_regression(bench, 6, 4, range(30, 300, 60), "lasso", "scikit-learn LassoCV", lasso_cv)
     sparse_regression(bench, 6, 4, range(30, 300, 60), "relaxed", "OpenTURNS", openturns_lars)
-    sparse_regression(bench, 18, 3, [100], "relaxed", "OpenTURNS", openturns_lars, target=10)
+    for steps in ([100], range(30, 300, 60)):
+        sparse_regression(bench, 18, 3, steps, "relaxed", "OpenTURNS", openturns_lars, target=10)
     bench.save()
 
 
