@@ -14,6 +14,7 @@ Address = tuple[str, str, Idx]  # ANDES's (model, parameter or variable, idx)
 Device = tuple[str, dict[str, Any]]  # a model's name and one row of its table
 
 SAME_INSTANT = 1e-9  # seconds: 33 / 30 and 1.1 are one time, though not one float
+GENERATORS = ("SynGen", "RenGen", "DG")  # ANDES's groups of machines and converters
 RAISED_LIMIT = "ANDES would raise this limit, which the case's operating point exceeds"
 
 

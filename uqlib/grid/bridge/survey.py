@@ -9,10 +9,9 @@ from andes.core.param import ExtParam
 
 from uqlib.choices import listing, unknown
 from uqlib.grid.bridge.system import empty_system, initialise, quiet
-from uqlib.grid.job import RAISED_LIMIT, Device, Idx
+from uqlib.grid.job import GENERATORS, RAISED_LIMIT, Device, Idx
 
 SIGN_RULES = ("non_zero", "non_negative", "non_positive")
-GENERATING = ("StaticGen", "SynGen", "RenGen", "DG")
 UNDECLARED_OWNERS = {  # ANDES does not say which group these links point to
     "RenAerodynamics": ("RenGovernor", "rego"),
     "RenPitch": ("RenAerodynamics", "rea"),
@@ -149,7 +148,7 @@ class Survey:
         off = {
             (models[name].group, row["idx"])
             for name, row in self.devices
-            if models[name].group in GENERATING and not row.get("u", 1)
+            if models[name].group in ("StaticGen", *GENERATORS) and not row.get("u", 1)
         }
         owners = {(name, row["idx"]): _owner(models[name], row) for name, row in self.devices}
         idle: list[tuple[str, Idx]] = []
