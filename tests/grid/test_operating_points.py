@@ -102,6 +102,13 @@ def test_a_merit_order_meets_any_demand_in_its_range_alike_in_any_batch():
     np.testing.assert_array_equal(megawatts(model, demands[7:8] - 2100), dispatch[:, 7:8])
 
 
+def test_explain_names_a_merit_order_that_cannot_meet_the_demand():
+    model = GridModel(KUNDUR, LOAD, {"f": Frequency()}, balance=MeritOrder([2, 3, 4], must_run=[3, 4]))
+    status, cause, _ = model.explain([600]).splitlines()
+    assert status == "no power flow" and "must give 2,700 MW" in cause and "at most 2,565 MW" in cause
+    assert "must give 700 MW, and those that must be on (3, 4) give at least 720 MW" in model.explain([-1400])
+
+
 @pytest.mark.parametrize("engine", ["ensemble", "andes"])
 def test_rows_of_one_batch_equal_cases_with_those_units_taken_out(engine):
     keywords = {"t_end": 0.5, "events": [GeneratorTrip(2, 0.1)], "plants": {"north": Plant(9, 900)}}

@@ -57,6 +57,10 @@ class Balance:
         """The values of `settings`, given those that the inputs set."""
         raise NotImplementedError
 
+    def why_no_dispatch(self, columns: Columns) -> list[str]:
+        """For one row that `dispatch` cannot serve, the cause and the remedy. Nothing for any other row."""
+        return []
+
 
 def _injections(case: Case) -> dict[Found, float]:
     return {
@@ -172,7 +176,7 @@ class ByMeritOrder(Balance):
                 )
             always_on = device in must_run or device.model == "Slack"
             self.units.append(_Unit(device, always_on, lowest, highest * (1 - order.reserve)))
-        self.start = self._make_up_for_changes(case, generators)
+        self.mva, self.start = case.mva, self._make_up_for_changes(case, generators)
         self.usual_demand = sum(case.value(device, "p0") for device in generators) - self.fixed_surplus
         self.settings = [(device, "p0") for device in generators if device.model != "Slack"]
         self.settings += [(unit.generator, "u") for unit in self.units if not unit.must_run]
@@ -195,6 +199,25 @@ class ByMeritOrder(Balance):
         for unit in self.units:  # no dispatch meets these rows, so they have no power flow
             values[unit.generator, "p0"][np.abs(unmet) > SLIGHT] = np.nan
         return {setting: values[setting] for setting in self.settings}
+
+    def why_no_dispatch(self, columns: Columns) -> list[str]:
+        values = self.dispatch(columns, 1)
+        if np.isfinite(list(values.values())).all():
+            return []
+        (demand,) = self.mva * (self.usual_demand - self.surplus(columns, 1))
+        on = [unit for unit in self.units if unit.must_run or values[unit.generator, "u"]]
+        least, most = self.mva * np.sum([(unit.lowest, unit.highest) for unit in on], axis=0)
+        if demand > most:
+            cause = f"with all of them on they give at most {most:,.6g} MW"
+            remedy = "List more units, raise maximum_mw, or lower the reserve."
+        else:
+            names = listing(repr(unit.generator.idx) for unit in on)
+            cause = f"those that must be on ({names}) give at least {least:,.6g} MW"
+            remedy = "Curtail the row's plants, or lower minimum_mw or minimum_share, or shorten must_run."
+        return [
+            f"The merit order is unmet: its units must give {demand:,.6g} MW, and {cause}.",
+            f"  {remedy}",
+        ]
 
 
 def _range_of_output(case: Case, generator: Found) -> tuple[float, float]:
