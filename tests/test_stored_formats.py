@@ -57,3 +57,9 @@ def test_a_result_of_version_2():
     assert result.units == {"angle": "rad"} and result.runs.lowest["angle"].shape == (12, 3)
     assert result.mean["angle"].values == pytest.approx(north.mean() + np.arange(3) * south.mean())
     assert result.exceedance(-0.5, direction="below") == (north < 0.5).mean()
+
+
+def test_a_result_of_version_3_has_the_extremes_of_version_2():
+    old, new = (uq.load_result(V1.with_name(name) / "result.npz").runs for name in ("v2", "v3"))
+    for part in ("values", "lowest", "highest"):
+        np.testing.assert_equal(getattr(new, part), getattr(old, part))

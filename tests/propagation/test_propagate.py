@@ -335,7 +335,7 @@ def test_newer_and_damaged_files_are_refused(tmp_path, result):
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(ValueError, match="cannot be read"):
         uq.load_result(path)
-    np.savez(path, header=json.dumps({"format": "uqlib result", "version": 3}))
+    np.savez(path, header=json.dumps({"format": "uqlib result", "version": 4}))
     with pytest.raises(ValueError, match="newer"):
         uq.load_result(path)
 

@@ -13,8 +13,9 @@ from uqlib.propagation.population import Population
 from uqlib.propagation.response import Response
 from uqlib.propagation.runs import Runs
 
-FORMAT, VERSION = "uqlib result", 2
+FORMAT, VERSION = "uqlib result", 3
 FIT = ("offset", "modes", "scores", "residuals")
+EXTREMES = ("lowest", "highest")
 
 
 def write_result(path: str | os.PathLike, method: str, fits: Fits, latent: LatentFit | None) -> None:
@@ -32,8 +33,11 @@ def write_result(path: str | os.PathLike, method: str, fits: Fits, latent: Laten
     arrays |= {"samples": runs.samples, "status": runs.status, "time": runs.time}
     for k, name in enumerate(runs.values):
         parts: dict[str, Any] = {"values": runs.values[name]}
-        parts |= {"lowest": runs.lowest.get(name), "highest": runs.highest.get(name)}
-        if response := fits.responses.get(name):
+        for side in EXTREMES:
+            if (extremes := getattr(runs, side).get(name)) is not None:
+                differs = _differs(extremes, runs.values[name])
+                parts |= {side: extremes[differs], f"{side}_differs": np.packbits(differs)}
+        if (response := fits.responses.get(name)) and evidence.predicted.any():  # else nothing was fitted
             parts |= {part: getattr(response, part) for part in (*FIT, "control")}
         if latent:
             parts |= {"moments": latent.moments[name], "held_out_error": latent.held_out_error[name]}
@@ -41,13 +45,28 @@ def write_result(path: str | os.PathLike, method: str, fits: Fits, latent: Laten
     write_archive(path, FORMAT, VERSION, header, {key: a for key, a in arrays.items() if a is not None})
 
 
+def _differs(extremes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """An extreme is mostly the value itself: it differs only where a step had instants within it."""
+    return (extremes != values) & ~(np.isnan(extremes) & np.isnan(values))
+
+
+def _whole(values: np.ndarray, packed: np.ndarray, differing: np.ndarray) -> np.ndarray:
+    extremes = values.copy()
+    extremes[np.unpackbits(packed, count=values.size).reshape(values.shape).astype(bool)] = differing
+    return extremes
+
+
 def read_result(path: str | os.PathLike) -> tuple[Fits, LatentFit | None]:
-    """Version 2 only adds entries to version 1, so one reader serves both."""
+    """Each version only adds entries to the one before, so one reader serves both."""
     with read_archive(path, FORMAT, VERSION) as (header, arrays):
 
         def by_output(part: str) -> dict[str, np.ndarray]:
             keys = {name: f"output.{k}.{part}" for k, name in enumerate(header["outputs"])}
             return {name: arrays[key] for name, key in keys.items() if key in arrays or part == "values"}
+
+        def extremes(side: str) -> dict[str, np.ndarray]:
+            stored, masks = by_output(side), by_output(f"{side}_differs")
+            return stored | {name: _whole(values[name], mask, stored[name]) for name, mask in masks.items()}
 
         values = by_output("values")
         runs = Runs(
@@ -58,8 +77,8 @@ def read_result(path: str | os.PathLike) -> tuple[Fits, LatentFit | None]:
             header["inputs"],
             header["layout"],
             header.get("units", {}),
-            by_output("lowest"),
-            by_output("highest"),
+            extremes("lowest"),
+            extremes("highest"),
         )
         population = Population(
             arrays["rows"],
