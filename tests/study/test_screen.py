@@ -119,7 +119,10 @@ def test_findings_keep_their_dates_on_disk(findings):
 def test_a_cap_that_cannot_help_is_none_and_one_that_can_is_confirmed(findings, tmp_path):
     assert np.isnan(findings["caps"]["cap [MW]"].item()) and findings["caps"]["left out"].item() == "blackout"
     alone = STUDY.partition("[[contingencies]]\neach")[0] + '[[caps]]\ninputs = ["hydro"]\nrisk = 0.1'
-    cap = run(tmp_path, alone).tables["caps"].iloc[0]
+    hasty = run(tmp_path, alone).tables["caps"].iloc[0]  # its runs end while the frequency still falls
+    windowed = alone.replace("below =", "end = 1.5, below =").replace("duration = 1.5", "duration = 2")
+    cap = run(tmp_path, windowed)["caps"].iloc[0]
+    assert hasty["cap [MW]"] < cap["cap [MW]"] - 1
     trip, hydro = uq.GeneratorTrip("GENROU_3", 0.2), DATA["hydro"]
     at_cap, above = (
         len(insecure(simulate(trip, DATA.assign(hydro=hydro.clip(upper=cap["cap [MW]"] + more)))))
@@ -251,6 +254,38 @@ def test_a_damping_ratio_cannot_span_an_event(tmp_path):
     damping = 'outputs.ratio = { type = "damping", output = "frequency", start = 0.1 }\nrun.duration = 4'
     with pytest.raises(ValueError, match="outputs.ratio must start after the last event, which is at 0.2 s"):
         run(tmp_path, STUDY.replace("run.duration = 1.5", damping))
+
+
+def test_nor_can_it_span_a_clearing_time_that_a_row_sets(tmp_path):
+    text = STUDY.replace(
+        "run.duration = 1.5",
+        """run.duration = 4
+        outputs.ratio = { type = "damping", output = "frequency", start = 0.4 }
+        [parameters]
+        cleared = { parameter = "clear", distribution = { type = "uniform", low = 0.3, high = 0.5 } }
+        [[contingencies]]
+        name = "fault"
+        events = [{ type = "bus fault", bus = 4, start = 0.2, clear = 0.3 }]
+        rate = 1""",
+    )
+    with pytest.raises(ValueError, match=r"'fault': outputs.ratio must start after .* at 0\.49\d* s"):
+        run(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("end", "undecided"), [("", [False, False, True, False]), (", end = 1.4", [False] * 4)]
+)
+def test_a_crossing_that_the_end_of_the_run_cuts_short_is_undecided(tmp_path, end, undecided):
+    DATA.to_csv(tmp_path / "data.csv", index=False)
+    (tmp_path / "study.toml").write_text(STUDY.replace("longer_than = 0.3", f"longer_than = 0.3{end}"))
+    outputs, time = Study(tmp_path / "study.toml").outputs, np.linspace(0, 1.5, 46)
+    values = {name: np.full((4, 46), 60.0 if name == "frequency" else 1.0) for name in outputs.recorded}
+    for row, (since, until) in enumerate([(0.5, 0.7), (0.5, 2), (1.35, 2)]):  # brief, lasting, and late
+        values["voltage at bus 9"][row, (since < time) & (time < until)] = 0.5
+    runs = uq.study.Runs(np.zeros((4, 2)), np.full(4, "ok"), values, time, [], "dataset", {}, values, values)
+    reduced, limit = outputs.reduce(runs, np.zeros(4)), outputs.reduced_limits[1]
+    assert (limit.worst(reduced)[0] > limit.value).tolist() == [False, True, False, False]
+    assert outputs.undecided(reduced).tolist() == undecided
 
 
 def test_one_machine_is_separated_from_an_infinite_bus(tmp_path):

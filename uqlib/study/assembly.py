@@ -192,7 +192,7 @@ class Study:
                     raise_limits=grid.raise_limits,
                     accept=grid.accept,
                 )
-                self.outputs.check_events(model)
+                self.outputs.check_events(model, self.data)
             except ValueError as error:
                 raise ValueError(f"{self.path.name}, contingency {contingency.name!r}: {error}") from None
             if contingency.events is None and not model.job.events:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from uqlib.grid import Status
 from uqlib.study.assembly import Study
+from uqlib.study.outcome import Outcome
 from uqlib.study.outputs import ReducedModel
 from uqlib.study.spec import Cap
 
@@ -18,7 +19,7 @@ ROUNDS = 3  # of searching, and confirming on all rows
 
 
 class CapSearch:
-    """Plants are turned down in proportion. A row left unsolved or unable to start counts against a cap."""
+    """Plants are turned down in proportion. A row that is not shown to be secure counts against a cap."""
 
     def __init__(
         self, study: Study, cap: Cap, models: Mapping[str, ReducedModel], options: dict[str, Any]
@@ -36,7 +37,7 @@ class CapSearch:
         runs = self.models[contingency].simulate(capped.to_numpy(), **self.options)
         self.runs += len(rows)
         crosses = [limit.worst(runs)[0] > limit.value for limit in self.study.outputs.reduced_limits]
-        return rows[np.any([runs.failed, *crosses], axis=0)]
+        return rows[np.any([runs.failed, self.study.outputs.undecided(runs), *crosses], axis=0)]
 
     def _under(self, level: float, contingency: str, tried: np.ndarray, uncapped: np.ndarray) -> np.ndarray:
         """The insecure rows: those that were so and are not capped, and those `tried` that are so now."""
@@ -88,12 +89,13 @@ class CapSearch:
 def find_caps(
     study: Study,
     tables: Mapping[str, pd.DataFrame],
+    outcomes: Mapping[str, Outcome],
     models: Mapping[str, ReducedModel],
     options: dict[str, Any],
 ) -> pd.DataFrame:
     cannot_start, table = study.observations.positions_of(tables["cannot_start"]["row"]), tables["insecure"]
     starting = np.delete(np.arange(len(study.data)), cannot_start)
-    if not (models and len(starting)):
+    if not (study.spec.caps and models and len(starting)):
         return pd.DataFrame()
     rows = study.observations.positions_of(table["row"])
     # No dispatch helps a contingency that always cuts the grid apart, and it would hide the others' cap.
@@ -101,7 +103,10 @@ def find_caps(
     always_cut = ranking["driven by"].isin([Status.SPLIT.label, Status.LOAD_LOST.label]) & (
         ranking["failing"] == 1
     )
-    insecure = {name: rows[table["contingency"] == name] for name in ranking["contingency"][~always_cut]}
+    insecure = {
+        name: np.union1d(rows[table["contingency"] == name], outcomes[name].open_rows)
+        for name in ranking["contingency"][~always_cut]
+    }
     if not insecure:
         return pd.DataFrame()
     caps = pd.DataFrame(

@@ -3,14 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from uqlib.grid import BusFault, GeneratorTrip, LineTrip, Reclose
 from uqlib.grid.cases.case import Case, Found
 from uqlib.grid.events import Event, find_machine
 from uqlib.grid.job import GENERATORS
 from uqlib.study.parsing import require
-from uqlib.study.spec import ContingencyEntry, EventEntry, FaultEntry, GeneratorTripEntry, LineTripEntry
+from uqlib.study.spec import DEVICE_KEYS, ContingencyEntry
 
 MAX_CONTINGENCIES = 20_000  # twice the branches of the largest public case
 LABEL_LENGTH = 40  # keeps paths under Windows's limit
@@ -33,9 +33,7 @@ def expand(entries: list[ContingencyEntry], case: Case | None) -> list[Contingen
             for name, devices in _members(entry, case):
                 words = re.findall(r"[a-z0-9]+", name.lower())
                 label = "-".join([str(len(contingencies) + 1), *words])[:LABEL_LENGTH].rstrip("-")
-                events = (
-                    None if entry.events is None else [_as_event(event, devices) for event in entry.events]
-                )
+                events = entry.events and [_with_device(event, devices) for event in entry.events]
                 contingencies.append(Contingency(name, label, events, entry.rate, bool(entry.each)))
                 require(
                     len(contingencies) <= MAX_CONTINGENCIES, f"The limit is {MAX_CONTINGENCIES:,} in all."
@@ -109,14 +107,9 @@ def _described(case: Case, device: Found) -> str:
     return f" (bus {_bus_of(case, device)} to {case.models['Line']['links']['bus2'][device.position]})"
 
 
-def _as_event(event: EventEntry, devices: dict[str, Any]) -> Event:
-    def device(key: str) -> Any:
-        given = getattr(event, key)
-        require(given is not None or key in devices, f"An event lacks the key {key!r}.")
-        return devices[key] if given is None else given
-
-    if isinstance(event, FaultEntry):
-        return BusFault(device("bus"), event.start, event.clear, event.reactance)
-    if isinstance(event, GeneratorTripEntry):
-        return GeneratorTrip(device("machine"), event.time)
-    return (LineTrip if isinstance(event, LineTripEntry) else Reclose)(device("line"), event.time)
+def _with_device(event: Event, devices: dict[str, Any]) -> Event:
+    (key,) = vars(event).keys() & DEVICE_KEYS
+    if getattr(event, key) is not None:
+        return event
+    require(key in devices, f"An event lacks the key {key!r}.")
+    return replace(event, **{key: devices[key]})

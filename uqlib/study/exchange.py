@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from uqlib.grid import RotorAngle, Status
-from uqlib.grid.job import SAME_INSTANT
+from uqlib.grid.extremes import with_extremes
 from uqlib.grid.model import MOST_STEPS, STEP_ROUNDING
 from uqlib.propagation.methods import design
 from uqlib.propagation.runs import OK, Runs
@@ -136,19 +136,15 @@ def _read_run(study: Study, file: Path, time: np.ndarray) -> tuple[np.ndarray, s
                 return np.full((3, len(series), len(time)), np.nan), LOST
     if gappy := [name for name, values in series.items() if not np.isfinite(values).all()]:
         raise ValueError(f"{file.name} lacks values of {gappy[0]}. {_IF_FAILED}")
-    if clock[0] > time[1] or clock[-1] < time[-2]:
+    inside = (clock > 0) & (clock <= time[-1])
+    if clock[0] > time[1] or clock[-1] < time[-2] or not inside.any():
         raise ValueError(
             f"{file.name} runs only from {clock[0]:g} to {clock[-1]:g} s, and the study from 0 to "
             f"{time[-1]:g} s. {_IF_FAILED}"
         )
     resampled = np.array([np.interp(time, clock, values) for values in series.values()])
-    lowest, highest = resampled.copy(), resampled.copy()
-    inside = (clock > 0) & (clock <= time[-1])
-    intervals = np.searchsorted(time, clock[inside] - SAME_INSTANT)
-    for row, values in enumerate(series.values()):
-        np.minimum.at(lowest[row], intervals, values[inside])
-        np.maximum.at(highest[row], intervals, values[inside])
-    return np.array([resampled, lowest, highest]), OK
+    steps = np.column_stack(list(series.values()))[inside]
+    return with_extremes(resampled, clock[inside], steps, time).reshape(3, len(series), -1), OK
 
 
 def _has_slipped(degrees: np.ndarray) -> bool:

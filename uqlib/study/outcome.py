@@ -1,15 +1,12 @@
 """What is kept of one contingency once it is done, in memory and in the store."""
 
-import json
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from uqlib.cache import read_cached, write_cached
 from uqlib.propagation.archive import read_result
 from uqlib.propagation.evidence import Evidence
 from uqlib.propagation.fits import Fits
@@ -19,6 +16,8 @@ from uqlib.propagation.sequential import space_filling
 from uqlib.study.assembly import Study
 from uqlib.study.contingencies import Contingency
 from uqlib.study.findings import from_json, to_json
+from uqlib.study.outputs import at_rows
+from uqlib.study.shelf import Shelf
 from uqlib.study.verdicts import Verdicts
 
 QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
@@ -30,13 +29,18 @@ KEPT_VALUES, KEPT_RUNS = 5e7, 100
 
 @dataclass(frozen=True)
 class Outcome:
-    """`event` is each data row's probability of being insecure, and `surrogate_error` that of the risk."""
+    """`event` is each data row's probability of being insecure, and `surrogate_error` that of the risk.
+
+    `open_rows` are the positions of those that are unsolved or undecided.
+    """
 
     tables: dict[str, pd.DataFrame]
     result: Result
     event: np.ndarray
+    open_rows: np.ndarray
     surrogate_error: float
     engines: dict[str, str]
+    shelf: Shelf = Shelf()
 
     @classmethod
     def of(cls, study: Study, contingency: Contingency, fits: Fits, simulator: Simulator | None) -> "Outcome":
@@ -48,27 +52,36 @@ class Outcome:
             design = shown.evidence.run_at[list(islice(space_filling(study.population), KEPT_RUNS))]
             result = Result(Fits(Evidence.of(study.population, result.runs.take(design))), simulator)
         event = verdicts.event[: len(study.data)].astype(np.float32)
-        return cls(tables, result, event, float(verdicts.risk.errors.surrogate.size), runs.engines)
+        is_open = at_rows(fits.evidence, study.outputs.undecided(runs)) & fits.evidence.survives
+        open_rows = np.flatnonzero((is_open | (fits.evidence.unsolved > 0.5))[: len(study.data)])
+        return cls(tables, result, event, open_rows, float(verdicts.risk.errors.surrogate.size), runs.engines)
 
-    def store(self, folder: Path, key: str) -> None:
-        self.result.save(folder / f"{key}.npz")
-        content = {"tables": to_json(self.tables), "event": self.event.tolist()}
+    def attribution(self) -> pd.DataFrame:
+        return self.shelf.table("attribution", lambda: attribution(self.result))
+
+    def store(self, shelf: Shelf) -> None:
+        self.result.save(shelf.archive)
+        content = {
+            "tables": to_json(self.tables),
+            "event": self.event.tolist(),
+            "open": self.open_rows.tolist(),
+        }
         content |= {"surrogate_error": self.surrogate_error, "engines": self.engines}
-        write_cached(folder, key, json.dumps(content).encode())
+        shelf.write("outcome", content)
 
     @classmethod
-    def stored(cls, study: Study, folder: Path, key: str, simulator: Simulator) -> "Outcome | None":
+    def stored(cls, study: Study, shelf: Shelf, simulator: Simulator) -> "Outcome | None":
         """None if it is absent or damaged."""
-        if (text := read_cached(folder, key)) is None:
+        if (content := shelf.read("outcome")) is None:
             return None
         try:
-            fits, _ = read_result(folder / f"{key}.npz")
+            fits, _ = read_result(shelf.archive)
         except (OSError, ValueError):
             return None
-        content, result = json.loads(text), Result(fits, simulator, study.input_model)
-        event = np.array(content["event"], np.float32)
+        result = Result(fits, simulator, study.input_model)
+        rows = np.array(content["event"], np.float32), np.array(content["open"], int)
         return cls(
-            from_json(content["tables"]), result, event, content["surrogate_error"], content["engines"]
+            from_json(content["tables"]), result, *rows, content["surrogate_error"], content["engines"]
         )
 
 

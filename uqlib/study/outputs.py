@@ -10,7 +10,10 @@ import pandas as pd
 from uqlib.choices import require_known
 from uqlib.grid import Frequency, GridModel, Rocof, RotorAngle, Status
 from uqlib.grid.cases.case import Case
-from uqlib.grid.schedule import TIMES
+from uqlib.grid.job import SAME_INSTANT
+from uqlib.grid.schedule import TIMES, sampled_events
+from uqlib.propagation.evidence import Evidence
+from uqlib.propagation.kernels import nearest
 from uqlib.propagation.limits import Limit
 from uqlib.propagation.runs import OK, Runs
 from uqlib.study.damping import LEAST_SAMPLES, damping_ratio, decimation
@@ -19,6 +22,11 @@ from uqlib.study.spec import Damping, External, LoadLost, Separation, Spec, Vari
 
 UNITS: dict[type, str] = {RotorAngle: "deg", Separation: "deg", Voltage: "pu", Frequency: "Hz", Rocof: "Hz/s"}
 UNITS |= {LoadLost: "MW", Damping: "", Variable: ""}
+
+# An output that is at its worst when the run ends is carried on, at its last rate, for half as long again.
+# It is still on its way if that adds this share to how far it has come. Both shares are chosen.
+EXTRAPOLATED_SHARE, STILL_MOVING = 0.5, 0.05
+ENDED_EARLY, UNDECIDED = " ended early", " undecided"  # after a reduced limit's output, they name its labels
 
 
 class Outputs:
@@ -83,12 +91,13 @@ class Outputs:
         needed = LEAST_SAMPLES * decimation(run.step) * run.step
         require(output.start + needed <= run.duration, f"It needs {needed:.2g} s of the run after its start.")
 
-    def check_events(self, grid: GridModel) -> None:
-        """A damping ratio is that of a free response, so no event may fall within it."""
-        times = [row[key] for model, row in grid.job.events for key in TIMES[model] if key in row]
-        last = max((time for time in times if time < grid.time[-1]), default=0.0)
+    def check_events(self, grid: GridModel, data: pd.DataFrame) -> None:
+        """A damping ratio is that of a free response, so no event may fall within it, in any row."""
         for name, output in self.spec.outputs.items():
-            if isinstance(output, Damping) and output.start < last:
+            if (
+                isinstance(output, Damping)
+                and output.start < (last := _last_event(grid, data)) - SAME_INSTANT
+            ):
                 raise ValueError(f"outputs.{name} must start after the last event, which is at {last:g} s.")
 
     @property
@@ -113,7 +122,10 @@ class Outputs:
         return " ".join(words)
 
     def reduce(self, runs: Runs, load_lost: np.ndarray | None = None) -> Runs:
-        """What is kept of a batch. A limit's label is the position of its worst output among the members."""
+        """What is kept of a batch.
+
+        A limit's labels say which member is worst, and whether a run `ENDED_EARLY` or is `UNDECIDED`.
+        """
         if load_lost is not None:
             runs = self._with_derived(runs, load_lost)
         values, lowest, highest, labels = dict(runs.values), dict(runs.lowest), dict(runs.highest), {}
@@ -129,15 +141,48 @@ class Outputs:
             name = str(reduced.output)
             highest[name], labels[name] = self._severity(limit, runs)
             values[name] = np.nan_to_num(highest[name])
+            labels[name + ENDED_EARLY], labels[name + UNDECIDED] = self._endings(limit, runs, highest[name])
         kept = replace(runs, values=values, lowest=lowest, highest=highest, units=self.shown)
-        return replace(kept.only([*self.shown, *labels]), labels=labels)
+        return replace(
+            kept.only([*self.shown, *(str(each.output) for each in self.reduced_limits)]), labels=labels
+        )
+
+    def undecided(self, runs: Runs) -> np.ndarray:
+        """Which of these reduced runs ended too soon to tell, for some limit."""
+        labels = [runs.labels[f"{limit.output}{UNDECIDED}"] for limit in self.reduced_limits]
+        return np.any([np.zeros(len(runs), bool), *labels], axis=0)
+
+    def _names(self, limit: Limit) -> list[str]:
+        return (
+            list(self.members[str(limit.output)])
+            if limit.output in self.many_voltages
+            else [str(limit.output)]
+        )
+
+    def _endings(self, limit: Limit, runs: Runs, severity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each run ended before its peak; and whether, had it gone on, it might yet have crossed."""
+        times, threshold = limit.times_in(runs), limit.sign * limit.value
+        # The last stretch over which a crossing can last begins that long before the run ends.
+        final = len(runs.time) - limit.times_held(runs.time)
+        first, before, last = severity[:, [times.start, max(final - 1, 0), final]].T
+        peaks = np.fmax.reduce(severity, axis=1)
+        further = (last - before) * EXTRAPOLATED_SHARE * (times.stop - times.start)
+        ended_early = (last >= peaks) & (further > STILL_MOVING * (last - first))
+        might_cross = ended_early & (last + further > threshold)
+        if limit.longer_than and times.stop == len(
+            runs.time
+        ):  # a crossing may have begun, and not yet lasted
+            at_the_end = replace(
+                limit, output=tuple(self._names(limit)), window=(runs.time[-1], None), longer_than=0
+            )
+            might_cross |= at_the_end.worst(runs)[0] > threshold
+        return ended_early, might_cross & ~(peaks > threshold) & ~runs.failed
 
     def _severity(self, limit: Limit, runs: Runs) -> tuple[np.ndarray, np.ndarray]:
         """The worst member's at each time, or NaN with nothing to judge; and that member at the peak."""
-        names = self.members[str(limit.output)] if limit.output in self.many_voltages else [str(limit.output)]
         envelope, peaks = np.full((len(runs), len(runs.time)), -np.inf), []
         first = limit.times_in(runs).start
-        for name in names:
+        for name in self._names(limit):
             severity = limit.severity(runs, name)
             times = envelope[:, first : first + severity.shape[1]]
             np.maximum(times, severity, out=times)
@@ -162,7 +207,8 @@ class Outputs:
                 has_failed = np.isnan(runs.values[next(iter(self.members[name]))])
                 derived[name] = np.where(has_failed, np.nan, np.degrees(apart))
             elif isinstance(output, Damping):
-                ringdown = runs.values[output.output][:, runs.time >= output.start]
+                # At an event's own instant an output still has its value from before.
+                ringdown = runs.values[output.output][:, runs.time > output.start + SAME_INSTANT]
                 derived[name] = damping_ratio(ringdown, runs.time[1] - runs.time[0])[:, None]
             elif isinstance(output, LoadLost):
                 derived[name] = load_lost[:, None]
@@ -171,6 +217,23 @@ class Outputs:
         shape = len(runs), len(runs.time)
         derived = {name: np.broadcast_to(values, shape) for name, values in derived.items()}
         return replace(runs, values=runs.values | derived, status=status)
+
+
+def at_rows(evidence: Evidence, labels: np.ndarray) -> np.ndarray:
+    """From a label of each run to one of each row: its own run's, or else that of the nearest good run."""
+    population, runs, predicted = evidence.population, evidence.runs, evidence.predicted
+    of_rows, good = labels[evidence.run_at], ~runs.failed
+    if good.any() and predicted.any():
+        cells = nearest(population.points[predicted], population.standardise(runs.samples[good]))
+        of_rows[predicted] = labels[good][cells]
+    return of_rows
+
+
+def _last_event(grid: GridModel, data: pd.DataFrame) -> float:
+    """The latest time of any event within the run, over all rows, as a row may set a fault's clearing."""
+    events = sampled_events(grid.job, grid.parameter_values(data).T)
+    times = np.hstack([0.0, *(row[key] for model, row in events for key in TIMES[model] if key in row)])
+    return times[times < grid.time[-1]].max()
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,13 +4,21 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, fields, is_dataclass
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from uqlib.choices import unknown
 
 WORDS = {str: "text in quotes", int: "a whole number", float: "a number", bool: "true or false"}
 
-Tagged = Mapping[Any, Mapping[str, type]]  # for a union of dataclasses, each member by its "type"
+
+class Variants(NamedTuple):
+    """A union's dataclasses, each by its "type". A key that they `may_omit` is then None."""
+
+    members: Mapping[str, type]
+    may_omit: tuple[str, ...] = ()
+
+
+Tagged = Mapping[Any, Variants]
 
 
 def require(condition: object, message: str) -> None:
@@ -26,13 +34,12 @@ def _options(kind: Any) -> list[Any]:
 def build(kind: Any, value: Any, tagged: Tagged, place: str = "") -> Any:
     """`value`, from TOML, as the annotated type `kind`."""
     if kind in tagged and isinstance(value, dict):
-        tag, known = value.get("type"), tagged[kind]
+        tag, (known, may_omit) = value.get("type"), tagged[kind]
         require(tag is not None, f"{place} needs a type: {', '.join(map(repr, known))}.")
         if str(tag) not in known:
             raise unknown(f"type for {place} named", tag, known)
-        return _table(
-            known[str(tag)], {key: item for key, item in value.items() if key != "type"}, tagged, place
-        )
+        given = {key: item for key, item in value.items() if key != "type"}
+        return _table(known[str(tag)], given, tagged, place, may_omit)
     for option in _options(kind):
         shape, parts = get_origin(option), get_args(option)
         if is_dataclass(option) and isinstance(value, dict):
@@ -67,18 +74,18 @@ def _describe(kind: Any) -> str:
     return WORDS.get(kind, "a table")
 
 
-def _table(kind: Any, given: dict[str, Any], tagged: Tagged, place: str) -> Any:
+def _table(kind: Any, given: dict[str, Any], tagged: Tagged, place: str, may_omit: Sequence[str] = ()) -> Any:
     known, inside = {item.name: item for item in fields(kind)}, f"In {place}: " if place else ""
     for key in given:
         if key not in known:
             raise ValueError(f"{inside}{unknown('key', key, known)}")
     for key, item in known.items():
         optional = item.default is not MISSING or item.default_factory is not MISSING
-        require(optional or key in given, f"{inside}The key {key!r} is missing.")
+        require(optional or key in (*given, *may_omit), f"{inside}The key {key!r} is missing.")
     values = {
         key: build(known[key].type, item, tagged, f"{place}.{key}".lstrip(".")) for key, item in given.items()
     }
     try:
-        return kind(**values)
+        return kind(**dict.fromkeys(known.keys() & may_omit) | values)
     except ValueError as error:
         raise ValueError(f"{inside}{error}") from None

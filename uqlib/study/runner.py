@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,12 @@ from uqlib.study.findings import Findings
 from uqlib.study.outcome import Outcome
 from uqlib.study.outputs import ReducedModel
 from uqlib.study.screening import screen, simulate_every_row, simulates_every_row, spread_runs
+from uqlib.study.shelf import Shelf
 from uqlib.study.tabulate import tabulate
 from uqlib.threads import one_thread
 
 STORE = "uqlib-store"
+SOURCES = ("**/*.py", "../propagation/*.py", "../study/*.py")  # of an outcome, from the simulator's folder
 STORED_VALUES = 2e7  # about 500 MB with their extremes. Past that, the store keeps outcomes in place of runs
 
 
@@ -65,7 +68,10 @@ def run_study(
                 outcomes[contingency.name] = Outcome.of(study, contingency, Fits(evidence), None)
         say("Working out statistics")
         tables = tabulate(study, outcomes, next(iter(grids.values()), None))
-        tables["caps"] = find_caps(study, tables, models, options)
+        shelves = [outcome.shelf for outcome in outcomes.values()]
+        tables["caps"] = Shelf(
+            shelves[0].folder, repr([study.spec.caps, *(each.key for each in shelves)])
+        ).table("caps", lambda: find_caps(study, tables, outcomes, models, options))
 
     results = {name: outcome.result for name, outcome in outcomes.items()}
     findings = Findings(study.spec.title or study.path.stem, study.results, tables, results)
@@ -88,7 +94,7 @@ def _simulate(
     every_row = simulates_every_row(study, first, options)
     runs = len(study.data) if every_row else spread_runs(run)
     few = runs * len(first.grid.output_names) * len(first.grid.time) * len(models) <= STORED_VALUES
-    stored_outcomes = store / "outcomes" if store and not few else None
+    stores_outcomes = store and not few
     simulating = options | {"cache": store if few else None}
     kept_options = {key: value for key, value in simulating.items() if key != "executor"}  # it may be closed
 
@@ -97,14 +103,14 @@ def _simulate(
         say(f"Contingency {number} of {len(models)}: {contingency.name}")
         model = models[contingency.name]
         simulator = Simulator(model, model.input_names, kept_options, list(study.outputs.shown))
-        key = _key(study, model) if stored_outcomes else ""
-        outcome = Outcome.stored(study, stored_outcomes, key, simulator) if stored_outcomes else None
+        shelf = Shelf(store / "outcomes", _key(study, model)) if store else Shelf()
+        outcome = Outcome.stored(study, shelf, simulator) if stores_outcomes else None
         if outcome is None:
             fits = (simulate_every_row if every_row else screen)(study, model, simulating)
             outcome = Outcome.of(study, contingency, fits, simulator)
-            if stored_outcomes:
-                outcome.store(stored_outcomes, key)
-        outcomes[contingency.name] = outcome
+            if stores_outcomes:
+                outcome.store(shelf)
+        outcomes[contingency.name] = replace(outcome, shelf=shelf)
     return outcomes
 
 
@@ -113,7 +119,7 @@ def _key(study: Study, model: ReducedModel) -> str:
     spec, run = study.spec, study.spec.run
     settings = run.budget, run.tolerance, run.limit_runs, run.seed, run.engine
     parts = spec.grid, spec.data, spec.inputs, spec.parameters, spec.outputs, spec.limits, settings
-    versions = f"{uqlib.__version__} {code_key()} {model.grid.job.key}"
+    versions = f"{uqlib.__version__} {code_key(SOURCES)} {model.grid.job.key}"
     return digest(repr(parts).encode(), versions.encode(), study.hashes[spec.data.file].encode())
 
 

@@ -8,11 +8,12 @@ from typing import Literal
 
 from uqlib.choices import require_known
 from uqlib.grid import Frequency, MeritOrder, Plant, Rocof, RotorAngle
-from uqlib.grid.job import BOLTED, SAME_INSTANT, Idx
+from uqlib.grid.events import BusFault, Event, GeneratorTrip, LineTrip, Reclose
+from uqlib.grid.job import SAME_INSTANT, Idx
 from uqlib.propagation.limits import Limit
 from uqlib.propagation.methods import MIN_BUDGET
 from uqlib.propagation.runs import MAX_RUNS
-from uqlib.study.parsing import Tagged, build, require
+from uqlib.study.parsing import Tagged, Variants, build, require
 from uqlib.tables.reader import decode
 
 VERSION = 1
@@ -208,42 +209,12 @@ class LimitEntry:
         ]
 
 
-# The grid's events, whose device a contingency with `each` may leave out.
-@dataclass(frozen=True)
-class FaultEntry:
-    start: float
-    clear: float
-    bus: Idx | None = None
-    reactance: float = BOLTED
-
-
-@dataclass(frozen=True)
-class LineTripEntry:
-    time: float
-    line: Idx | None = None
-
-
-@dataclass(frozen=True)
-class RecloseEntry:
-    time: float
-    line: Idx | None = None
-
-
-@dataclass(frozen=True)
-class GeneratorTripEntry:
-    time: float
-    machine: Idx | tuple[str, Idx] | None = None
-
-
-EventEntry = FaultEntry | LineTripEntry | RecloseEntry | GeneratorTripEntry
-
-
 @dataclass(frozen=True)
 class ContingencyEntry:
     """One contingency or, with `each`, one for every device of a kind that passes the filters."""
 
     name: str | None = None
-    events: list[EventEntry] | None = None
+    events: list[Event] | None = None
     rate: float | None = None
     each: Literal["line", "generator", "bus"] | None = None
     only: list[Idx] | None = None
@@ -345,25 +316,23 @@ class Spec:
         require(self.run.budget != "all" or self.data.model == "rows", 'budget = "all" needs model = "rows".')
 
 
+DEVICE_KEYS = ("bus", "line", "machine")  # an event may leave its device to a contingency's `each`
+EVENTS = {"bus fault": BusFault, "line trip": LineTrip, "reclose": Reclose, "generator trip": GeneratorTrip}
+OUTPUTS = {
+    "angle": RotorAngle,
+    "voltage": Voltage,
+    "frequency": Frequency,
+    "rocof": Rocof,
+    "separation": Separation,
+    "damping": Damping,
+    "load lost": LoadLost,
+    "variable": Variable,
+    "external": External,
+}
 TYPES: Tagged = {
-    EventEntry: {
-        "bus fault": FaultEntry,
-        "line trip": LineTripEntry,
-        "reclose": RecloseEntry,
-        "generator trip": GeneratorTripEntry,
-    },
-    Distribution: {"uniform": Uniform, "triangular": Triangular, "normal": Normal},
-    Output: {
-        "angle": RotorAngle,
-        "voltage": Voltage,
-        "frequency": Frequency,
-        "rocof": Rocof,
-        "separation": Separation,
-        "damping": Damping,
-        "load lost": LoadLost,
-        "variable": Variable,
-        "external": External,
-    },
+    Event: Variants(EVENTS, may_omit=DEVICE_KEYS),
+    Distribution: Variants({"uniform": Uniform, "triangular": Triangular, "normal": Normal}),
+    Output: Variants(OUTPUTS),
 }
 
 
