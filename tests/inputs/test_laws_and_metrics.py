@@ -117,3 +117,9 @@ def test_smoothest_flow_takes_a_flow_only_where_the_copula_fails():
     assert (chosen.kind, chosen.names) == ("nsf", ["a", "b", "c"])
     assert chosen.comparison["fits"].tolist() == [False, True]
     assert smoothest_flow(copula_law().sample(3000, 0), candidates).comparison["fits"].iloc[0]
+
+
+def test_smoothest_flow_has_seen_every_row():
+    data = copula_law().sample(600, 0)
+    chosen = smoothest_flow(data, [{"kind": "copula"}])
+    np.testing.assert_array_equal(chosen.log_prob(data), fit_copula(data).log_prob(data))

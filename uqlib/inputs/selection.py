@@ -53,22 +53,22 @@ def smoothest_flow(
 ) -> InputModel:
     """Fit each candidate (keywords of fit_flow), and return the one that compare_models chooses.
 
-    The candidates are fitted without the blocks of rows that judge them. The comparison is kept as the
-    result's `comparison`. The copula is among the default candidates, as the flow with no layers.
+    The candidates are fitted without the blocks of rows that judge them, and the winner again on all rows.
+    The table is kept as its `comparison`. The copula is a default candidate, as the flow with no layers.
     """
     if not all(isinstance(keywords, Mapping) for keywords in candidates):
         raise ValueError(f"candidates must be dictionaries of fit_flow's keywords, not {candidates!r}")
     values, names = as_observations(data)
     held_out = held_out_blocks(values, seed=seed + 1).ravel()
     training = np.delete(values, held_out, axis=0)
-    models = {
-        ", ".join(f"{key}={value}" for key, value in keywords.items()) or "default": fit_flow(
-            pd.DataFrame(training, columns=names) if names else training,
-            **{"bounds": bounds, "seed": seed, **keywords},
-        )
-        for keywords in candidates
-    }
+
+    def fit(rows: np.ndarray, keywords: Mapping[str, Any]) -> InputModel:
+        named = pd.DataFrame(rows, columns=names) if names else rows
+        return fit_flow(named, **{"bounds": bounds, "seed": seed, **keywords})
+
+    labelled = {", ".join(f"{k}={v}" for k, v in each.items()) or "default": each for each in candidates}
+    models = {label: fit(training, keywords) for label, keywords in labelled.items()}
     table = compare_models(models, values[held_out], tolerance)
-    chosen = models[table["chosen"].idxmax()]
+    chosen = fit(values, labelled[table["chosen"].idxmax()])
     chosen.comparison = table
     return chosen
