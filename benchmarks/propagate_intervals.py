@@ -18,8 +18,9 @@ CORRELATION = np.array([[1, 0.5, 0.2], [0.5, 1, 0.4], [0.2, 0.4, 1]])
 METHOD = f"""
     Each of {STUDIES} studies of each case draws a new record of {ROWS:,} rows in 3 dependent inputs, and
     spends {RUNS} runs, and up to {RUNS} more on a limit. The cases are a smooth response to independent rows,
-    a kinked response to rows with a lag-one autocorrelation of 0.9, a discontinuous one, and one whose runs
-    fail in a corner. "Both" is the default interval, judged against {TRUTH_ROWS:,} rows of the law.
+    a kinked response to rows with a lag-one autocorrelation of 0.9, a discontinuous one, a jump and a cap
+    along a weighted total, and one whose runs fail in a corner.
+    "Both" is the default interval, judged against {TRUTH_ROWS:,} rows of the law.
     "Surrogate" is judged against the model run on all of the study's own rows. Width is the root mean square
     of the half-width over that of the error, in the median case; an exactly calibrated normal interval has
     1.96. Shapley effects are checked in the tests, against the closed form.
@@ -39,6 +40,8 @@ CASES = [
     (0.0, smooth),
     (0.9, lambda u: smooth(u) + 2 * np.maximum(u[:, 0] * u[:, 2] - 0.3, 0) + np.abs(u[:, 1] - u[:, 0])),
     (0.5, lambda u: smooth(u) + (np.hypot(u[:, 0], u[:, 1]) > 0.9)),
+    (0.0, lambda u: (u @ [1, 0.8, -0.5] > 0.9).astype(float)),
+    (0.0, lambda u: np.minimum(np.exp(u @ [1, 0.8, -0.5]), 3.6) + 0.1 * u[:, 2]),
     (0.8, lambda u: np.where(u[:, 0] ** 2 + u[:, 1] * u[:, 2] > 1.3, np.nan, smooth(u))),
 ]
 
@@ -81,6 +84,7 @@ def main():
         covered = (low <= 1e-12) & (high >= -1e-12)
         width = np.sqrt(((high - low) ** 2 / 4).mean(0) / np.maximum((error**2).mean(0), 1e-300))
         bench.accuracy(f"Coverage: {name}, {source} ({covered.size} studies)", covered.mean(), at_least=0.9)
+        bench.accuracy(f"The same in the worst case: {name}, {source}", covered.mean(0).min())
         bench.accuracy(f"Width: {name}, {source}", np.median(width))
     bench.save()
 

@@ -25,9 +25,9 @@ def test_likelihood_gradient_matches_finite_differences():
         Radial(matern, normal(3, 2, seed=2)),
         Features(lambda x: np.hstack([x, x**2]), np.array([0, 0, 0, 1, 2, 2]), 0.1),
     )
-    kernel.theta[-1] = np.log(0.01)
-    numeric = approx_fprime(kernel.theta, lambda theta: kernel.loss(theta, points, values)[0], 1e-6)
-    np.testing.assert_allclose(kernel.loss(kernel.theta, points, values)[1], numeric, atol=2e-4, rtol=1e-4)
+    kernel.start[-1] = np.log(0.01)
+    numeric = approx_fprime(kernel.start, lambda theta: kernel.loss(theta, points, values)[0], 1e-6)
+    np.testing.assert_allclose(kernel.loss(kernel.start, points, values)[1], numeric, atol=2e-4, rtol=1e-4)
 
 
 def test_factors_are_orthonormal_over_the_rows():
@@ -130,3 +130,12 @@ def test_shapley_effects_of_ishigami_split_the_interaction_evenly():
     values = (np.sin(x[:, 0]) * (1 + 0.1 * x[:, 2] ** 4) + 7 * np.sin(x[:, 1]) ** 2)[:, None]
     parts = ShapleyRegression(x / x.std(0), values)(values).ravel()
     np.testing.assert_allclose(parts / values.var(), [0.4357, 0.4424, 0.1218], atol=0.012)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_learnt_direction_does_not_hide_a_jump_from_the_held_out_error(seed):
+    rows = normal(2000, 3, seed=seed)
+    values = (rows[:, :1] + rows[:, 1:2] > 0.5).astype(float)
+    run = list(islice(design_order(rows, seed), 60))
+    surrogate = fit_surrogate(rows, rows[run], values[run])
+    assert (surrogate(rows) - values).std() < 3 * surrogate.residuals.std()

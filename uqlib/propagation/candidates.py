@@ -5,11 +5,23 @@ are chosen, not derived; benchmarks/propagate.py measures the accuracy that they
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from uqlib.propagation.greedy import UnivariateBasis, fit_sparse
-from uqlib.propagation.kernels import Candidate, Features, Kernel, Map, Radial, gaussian, identity, matern
+from uqlib.propagation.kernels import (
+    TUNING_RUNS,
+    Candidate,
+    Features,
+    Kernel,
+    Map,
+    Radial,
+    gaussian,
+    identity,
+    matern,
+)
 from uqlib.propagation.transforms import output_tail_width, subsample, tail_transform
 
 SPARSE = "sparse polynomial"
@@ -105,7 +117,10 @@ def candidates(rows: np.ndarray, points: np.ndarray, scores: np.ndarray) -> Iter
     for name, profile, count in (("one direction", matern, 1), ("two directions", gaussian, 2)):
         if runs >= RUNS_PER_PARAMETER * count * inputs:
             ridge = Radial(profile, INVERSE_LENGTH * directions[:, :count])
-            yield name, process(ridge, Radial(gaussian, scales, BESIDE_DIRECTIONS))
+            kernel = Kernel(ridge, Radial(gaussian, scales, BESIDE_DIRECTIONS), _quadratic_trend(inputs))
+            # A direction can turn until the runs hide a jump or a kink, which leaving one out never shows.
+            refit = partial(kernel.cross_validate, points, scores) if runs <= TUNING_RUNS else None
+            yield name, replace(kernel.fit(points, scores), cross_validate=refit)
 
 
 def compressed_candidates(
@@ -138,8 +153,13 @@ def _through(
     def restore(guess: np.ndarray) -> np.ndarray:
         return expand(np.clip(centre + scale * guess, least, most))
 
+    def expanded(residuals: np.ndarray) -> np.ndarray:
+        return restore(scaled) - restore(scaled - residuals)
+
     def restored(fit: Candidate) -> Candidate:
-        return Candidate(lambda x: restore(fit.predict(x)), restore(scaled) - restore(scaled - fit.residuals))
+        refit = fit.cross_validate
+        stricter = (lambda: expanded(refit())) if refit else None
+        return Candidate(lambda x: restore(fit.predict(x)), expanded(fit.residuals), stricter)
 
     for name, candidate in candidates(rows, points, scaled):
         yield name, restored(candidate)

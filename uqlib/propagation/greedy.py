@@ -9,14 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uqlib.propagation.kernels import LEADING_COMPONENTS
+from uqlib.propagation.kernels import LEADING_COMPONENTS, folds_of
 
 # Pairs of an input and the number of its factor, in the order of the inputs. Factors 1 to DEGREE are the
 # polynomials of that degree; hinges and then steps follow.
 Term = tuple[tuple[int, int], ...]
 
 DEGREE = 16
-FOLDS = 5
 MAX_TERMS = 150
 MAX_TRIED = 4000  # terms beyond the first ones; each costs a pass over the runs at every step
 FIRST_DEGREE = 4  # polynomials in one input are tried from the start up to this degree
@@ -206,7 +205,7 @@ class SparseExpansion:
 def fit_sparse(factors: UnivariateBasis, points: np.ndarray, values: np.ndarray) -> SparseExpansion:
     """Grow an expansion to the size that predicts held-out folds best. Each fold selects its own terms."""
     selection = ForwardSelection(factors, points, values)
-    folds = [np.arange(len(points)) % FOLDS == fold for fold in range(FOLDS)]
+    folds = folds_of(len(points))
     paths = [selection.path(~fold, MAX_TERMS) for fold in folds]
     held_out = values - values.mean(0)
     best, size = held_out.copy(), 0

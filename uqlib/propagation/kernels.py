@@ -18,6 +18,7 @@ Profile = Callable[[np.ndarray], tuple[np.ndarray, Callable[[], np.ndarray]]]
 
 TINY = np.finfo(float).tiny  # added where a divisor may be zero
 TUNING_RUNS = 320  # parameters are tuned on at most this many runs, as each step costs their number cubed
+FOLDS = 5
 LEADING_COMPONENTS = 16  # principal components come largest first, and only so many steer a fit
 MAX_EXPONENT = 60  # exp(-60) is as good as 0, and the subnormal numbers further out are slow
 CACHED_NUMBERS = 2**16  # in a block of work: half a megabyte
@@ -36,6 +37,11 @@ MOST_PARAMETERS_PER_RUN = 0.8  # keeps Akaike's correction finite
 
 def identity(points: np.ndarray) -> np.ndarray:
     return points
+
+
+def folds_of(runs: int) -> list[np.ndarray]:
+    """Which runs each fold of a cross-validation holds out."""
+    return [np.arange(runs) % FOLDS == fold for fold in range(FOLDS)]
 
 
 def gaussian(squared: np.ndarray) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
@@ -152,10 +158,14 @@ class Features:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A fitted surrogate, with what it gets wrong at each run when that run is held out."""
+    """A fitted surrogate, with what it gets wrong at each run when that run is held out.
+
+    Where those residuals can be far too small, `cross_validate` gives stricter ones, at the cost of refits.
+    """
 
     predict: Map
     residuals: np.ndarray
+    cross_validate: Callable[[], np.ndarray] | None = None
 
 
 def _cholesky(gram: np.ndarray, nugget: float) -> tuple[np.ndarray, float]:
@@ -179,7 +189,7 @@ class Kernel:
 
     def __init__(self, *parts: Part) -> None:
         self.parts = parts
-        self.theta = np.concatenate([*(part.start for part in parts), [np.log(FIRST_NUGGET)]])
+        self.start = np.concatenate([*(part.start for part in parts), [np.log(FIRST_NUGGET)]])
         ends = np.cumsum([0, *(len(part.start) for part in parts)])
         self.slices = [slice(*pair) for pair in pairwise(ends)]
 
@@ -205,25 +215,32 @@ class Kernel:
     def fit(self, points: np.ndarray, values: np.ndarray) -> Candidate:
         """Tune the parameters, then condition on every run. `values` is (n, r), of unit total variance."""
         tuning = np.linspace(0, len(points) - 1, min(len(points), TUNING_RUNS)).astype(int)
-        self.theta = minimize(
+        theta = minimize(
             self.loss,
-            self.theta,
+            self.start,
             (points[tuning], values[tuning, :LEADING_COMPONENTS]),
             method="L-BFGS-B",
             jac=True,
             bounds=[*(bound for part in self.parts for bound in part.bounds), LOG_NUGGET_BOUNDS],
             options=OPTIMISER,
         ).x
-        factor, _ = _cholesky(self._grams(self.theta, points)[0], np.exp(self.theta[-1]))
+        factor, _ = _cholesky(self._grams(theta, points)[0], np.exp(theta[-1]))
         dual = cho_solve((factor, True), values)
         predictors = [
-            p.predictor(self.theta[at], points, dual) for p, at in zip(self.parts, self.slices, strict=True)
+            p.predictor(theta[at], points, dual) for p, at in zip(self.parts, self.slices, strict=True)
         ]
         # The parameters have seen the held-out run, so its residual is scaled as in Akaike's
         # final prediction error.
-        free = min(len(self.theta), MOST_PARAMETERS_PER_RUN * len(tuning)) / len(points)
+        free = min(len(theta), MOST_PARAMETERS_PER_RUN * len(tuning)) / len(points)
         optimism = np.sqrt((1 + free) / (1 - free))
         return Candidate(
             lambda new: sum((predict(new) for predict in predictors), dual.sum(0)),
             optimism * dual / _inverse(factor).diagonal()[:, None],
         )
+
+    def cross_validate(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Each run's residual when the parameters, too, are tuned without its fold."""
+        residuals = np.empty_like(values)
+        for fold in folds_of(len(points)):
+            residuals[fold] = values[fold] - self.fit(points[~fold], values[~fold]).predict(points[fold])
+        return residuals

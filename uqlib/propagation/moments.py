@@ -83,6 +83,9 @@ def moments_of(response: Response) -> Moments:
         shifts, sampling_errors = response.control
         moments = moments + shifts
 
+    if len(predicted):
+        moments[0] = np.clip(moments[0], *response.bounds)
+
     std = np.sqrt(np.maximum(moments[1], 0))
     slopes = np.array([np.ones_like(std), 0.5 / np.where(std > 0, std, np.inf)])  # the delta method
     satterthwaite = max(FEWEST_DEGREES_OF_FREEDOM, (shares**2).sum() ** 2 / ((shares**4).sum() + TINY))

@@ -15,7 +15,8 @@ def quantiles(response: Response, levels: np.ndarray) -> np.ndarray:
     """(levels, time)."""
     if not response.defined:
         return np.full((len(levels), len(response.offset)), np.nan)
-    return np.hstack([_read(_sorted(response, block), levels[:, None]) for _, block in response.blocks()])
+    blocks = response.bounded_blocks()
+    return np.hstack([_read(_sorted(response, block), levels[:, None]) for _, block in blocks])
 
 
 def quantile_intervals(response: Response, levels: np.ndarray, tail: float, source: str) -> np.ndarray:
@@ -28,7 +29,7 @@ def quantile_intervals(response: Response, levels: np.ndarray, tail: float, sour
     cell_errors = COHERENT_SHARE * critical * response.local_error(response.residuals).T
     # Rows wrongly taken to fail, or to survive, shift the ranks: at worst they all lie on one side.
     level_error = critical * np.linalg.norm(response.survival_errors) * np.maximum(levels, 1 - levels)
-    for times, block in response.blocks():
+    for times, block in response.bounded_blocks():
         ordered = _sorted(response, block)
         value = _read(ordered, levels)
         sizes = [population.effective_size(block <= line[:, None], evidence.survives) for line in value]

@@ -9,6 +9,7 @@ import numpy as np
 from uqlib.propagation.control_variate import control_variate
 from uqlib.propagation.evidence import Evidence
 from uqlib.propagation.kernels import nearest, squared_distances
+from uqlib.propagation.saturation import floor_and_cap
 from uqlib.propagation.surrogate import MAX_FITTED_RUNS, Surrogate, fit_surrogate
 
 MIN_RUNS = 3  # with fewer, nothing can be both fitted and held out
@@ -89,6 +90,13 @@ class Response:
         std = self.evidence.not_ok_std * self.evidence.population.counted
         return np.bincount(self.cells, std, len(self.residuals)) / self.counted.sum()
 
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """The output's floor and cap at each time, (2, T)."""
+        succeeded = ~self.evidence.runs.failed
+        points = self.evidence.population.standardise(self.evidence.runs.samples[succeeded])
+        return np.array(floor_and_cap(points, self.values[succeeded]))
+
     def local_error(self, residuals: np.ndarray) -> np.ndarray:
         """The root mean square of each fitted run's residual and its neighbours'."""
         if not residuals.any():
@@ -112,7 +120,14 @@ class Response:
         for start in range(0, len(self.offset), step):
             yield slice(start, start + step), self.at(slice(start, start + step))
 
+    def bounded_blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """The same within the floor and cap. Moments do without: errors of both signs cancel in them."""
+        for times, block in self.blocks():
+            if self.evidence.predicted.any() and np.isfinite(self.bounds[:, times]).any():
+                np.clip(block, *self.bounds[:, times, None], out=block)
+            yield times, block
+
     @cached_property
     def peaks(self) -> np.ndarray:
         """Each row's highest value over time."""
-        return np.max([block.max(0) for _, block in self.blocks()], axis=0)
+        return np.max([block.max(0) for _, block in self.bounded_blocks()], axis=0)

@@ -272,7 +272,11 @@ class Result:
         names = self.input_names
         samples = as_points(samples, len(names), None if names == default_names(len(names)) else names)
         points = self._evidence.population.standardise(samples)
-        return self._each(lambda name: self.fits.surrogate(name)(points), sample=np.arange(len(points)))
+
+        def predicted(name: str) -> np.ndarray:
+            return np.clip(self.fits.surrogate(name)(points), *self.fits.response(name).bounds)
+
+        return self._each(predicted, sample=np.arange(len(points)))
 
     @one_thread()
     def plot(self, output: str | None = None, direction: str = "above") -> Any:

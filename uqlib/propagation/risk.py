@@ -14,6 +14,7 @@ from uqlib.propagation.intervals import Probability
 from uqlib.propagation.limits import Limit
 from uqlib.propagation.response import Response, fitted_runs
 from uqlib.propagation.runs import Runs
+from uqlib.propagation.saturation import PLATEAU_RUNS
 
 # These are chosen, not derived; benchmarks/propagate_intervals.py measures the coverage that they give.
 ROUNDS = 4  # of simulating and refitting, over which a budget is spread
@@ -21,7 +22,6 @@ FIRST_CHECK = 16  # rows closest to a limit are simulated even where the surroga
 PRECISION = 0.02  # runs stop once the surrogate's 95% interval is this share of the probability
 SURE = 1e-3  # a row whose outcome has a smaller standard deviation is not worth a run
 ERROR_INFLATION = 1.5  # of held-out residuals, for their heavy tails
-PLATEAU_RUNS = 3  # with one and the same peak
 ROUNDING = 1e-12  # of a prediction, relative to its size
 LEAST_ERROR = 1e-100  # so that a margin over it is still finite
 EXACT_FIT = 1e-6  # an error under this share of the peaks' range is rounding too

@@ -21,6 +21,7 @@ EVEN_SHARE = 0.1  # of the runs' weight, so that a run with few rows near it sti
 FEWEST_FINALISTS, FINALIST_ERROR = 3, 3.0  # the best three, and any within three times the best's error
 RIDGE = 0.3  # times a candidate's error: it spreads the weight over candidates that are about as good
 TOLERATED_DISAGREEMENT = 2.0  # times the worst finalist's error
+ROUGH = 0.02  # the relative error, without learnt directions, above which a jump or a kink is suspected
 OUTERMOST_ROWS, TYPICAL_ROWS = 64, 1024  # on which disagreement is measured
 
 # A small weight is not worth a prediction at every row, least of all where that takes over about 0.2 s.
@@ -106,6 +107,14 @@ def _stacking_weights(fitted: list[Candidate], rows: np.ndarray, points: np.ndar
     return weights / weights.sum()
 
 
+def _strictly_held_out(candidate: Candidate) -> Candidate:
+    """With the larger of its two sets of residuals, if it has two."""
+    if candidate.cross_validate is None:
+        return candidate
+    residuals = max(candidate.residuals, candidate.cross_validate(), key=np.linalg.norm)
+    return Candidate(candidate.predict, residuals)
+
+
 def fit_surrogate(
     rows: np.ndarray, points: np.ndarray, values: np.ndarray, polynomials: UnivariateBasis | None = None
 ) -> Surrogate:
@@ -130,5 +139,7 @@ def fit_surrogate(
             break
     stacked = _stacking_weights(list(fitted.values()), rows, points)
     weights = {name: float(weight) for name, weight in zip(fitted, stacked, strict=True) if weight}
+    if min(errors[name] for name in fitted if not fitted[name].cross_validate) > ROUGH:
+        fitted |= {name: _strictly_held_out(fitted[name]) for name in weights}
     held_out = scores - sum(weight * fitted[name].residuals for name, weight in weights.items())
     return Surrogate(offset, modes, values - offset - held_out @ modes, fitted, weights, expansion)
