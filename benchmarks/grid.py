@@ -24,7 +24,17 @@ a later process, from the cache on disk. Simulation is the 14-bus study on one c
 loads the case, solves it and integrates, for each sample, and its time is that of one sample times their
 number (so this ratio includes loading, which the engine benchmark leaves out). Overheads are relative
 to the bare engine on the same samples.
+
+The default step of 1/30 s is compared with one of 1/480 s, over 10 s after a fault of 0.1 s in each of four
+cases. A row gives the worst gap among the frequency and up to ten rotor angles, in percent of the swing.
 """
+FAULTS = {  # each case's machines, and the bus of its fault
+    "kundur/kundur_full.xlsx": ("GENROU", 8),
+    "ieee14/ieee14_full.xlsx": ("GENROU", 4),
+    "ieee39/ieee39_full.xlsx": ("GENROU", 16),
+    "wecc/wecc_gencls.xlsx": ("GENCLS", 3),
+}
+REFINEMENT = 16
 QUIET = {"workers": 1, "progress": False}
 
 
@@ -74,6 +84,32 @@ def simulating(bench, folder):
     bench.speed(f"stream, {n:,} samples", seconds, "ANDES directly", n * one_run)
 
 
+def step_errors(name, machine, bus):
+    """The default step's error in the extremes, at any instant, and in the critical clearing time."""
+    case = uq.describe_case(name)
+    outputs = {f"angle {idx}": uq.RotorAngle(idx) for idx in case[machine].index[:10]}
+    outputs["frequency"] = uq.Frequency()
+    inputs, sample = {"power": ("PV", "p0", case["PV"].index[0])}, [[case["PV"]["p0"].iloc[0]]]
+    events = [uq.BusFault(bus, start=1.0, clear=1.1, reactance=0.01)]
+    values, extremes, clearing = [], [], []
+    for parts in (1, REFINEMENT):
+        model = uq.GridModel(name, inputs, outputs, events=events, step=1 / (30 * parts))
+        run = model.simulate(sample, **QUIET).isel(sample=0)
+        values.append(np.array([run[output][::parts] for output in outputs]))
+        extremes.append(np.array([run["lowest"].min("time"), run["highest"].max("time")]))
+        clearing.append(uq.critical_clearing_time(model, sample)[0])
+    swing = np.ptp(extremes[1], axis=0)
+    peaks, instants = np.ptp(extremes, axis=0) / swing, np.ptp(values, axis=0).T / swing
+    return 100 * peaks.max(), 100 * instants.max(), 1000 * np.ptp(clearing)
+
+
+def default_step(bench):
+    peaks, instants, clearing = np.max([step_errors(name, *fault) for name, fault in FAULTS.items()], axis=0)
+    bench.accuracy("Default step: peaks and nadirs, % of swing", peaks)
+    bench.accuracy("Default step: at any instant, % of swing", instants)
+    bench.accuracy("Default step: critical clearing time, ms", clearing)
+
+
 def million():
     samples = np.random.default_rng(0).random((1_000_000, 3))
     with tempfile.TemporaryDirectory() as store:
@@ -87,6 +123,7 @@ def main():
     bench = Benchmark("grid", "Grid models", METHOD)
     with tempfile.TemporaryDirectory() as folder:
         simulating(bench, Path(folder))
+        default_step(bench)
         os.environ["UQLIB_CACHE"] = folder
         cases._loaded = Recent(1)
         loading(bench)
