@@ -36,7 +36,6 @@ MAY_IMPORT = {
 }
 OPTIONAL_IMPORTS = {"dask", "distributed"}
 NEEDED_WITHOUT_IMPORT = {
-    "ipykernel",  # runs a study's report
     "sympy",  # ANDES generates the device models' code with it, and itself allows far older releases
 }
 SHARED = {path.stem for path in ROOT.glob("uqlib/[a-z]*.py")} | {"__version__"}

@@ -79,8 +79,6 @@ def test_the_page_is_self_contained_and_users_text_stays_text(findings):
     assert not page.select("script, link, iframe, b, i, .output_stderr")
     sources = [tag.get("src") or tag["href"] for tag in page.select("[src], [href]")]
     assert all(source.startswith("data:") or page.select(source) for source in sources)
-    assert len(page.select("img")) == 8 and all(len(image["alt"]) > 40 for image in page.select("img"))
-    assert len(page.select("nav a")) == len(page.select("h2")) > 5
     assert str(findings.folder.parent) not in str(page)
 
     csv = (findings.folder / "tables/ranking.csv").read_bytes()

@@ -1,26 +1,45 @@
 """A study's tables as HTML, for the notebook and the report. Users' text is always escaped."""
 
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from html import escape
 
+import numpy as np
 import pandas as pd
 from IPython.display import HTML, display
 
 from uqlib.study.findings import Findings
+from uqlib.study.headline import headline, percent
+from uqlib.study.selection import LEAST_SHARE, MOST_ROWS, always_insecure
 
-SHARES = ["share of operating points", "held-out error", "mean's surrogate error", "mean's data error"]
-SHARES += ["unsolved", "undecided", "ended early", "hit rate", "precision"]
+SHARES = ["share of operating points", "unsolved", "undecided", "ended early", "hit rate", "precision"]
 SHARES += ["target", "risk without", "risk with", "rows capped", "energy lost"]
-LEAST_SHARE = 5e-6  # a smaller one is under one row in the longest record, and is only a classifier's tail
-MOST_ROWS = 15  # on the page; the file has them all
 MOST_EMBEDDED_BYTES = 2_000_000  # a larger file is linked, so that the page can still be sent by mail
+LONG = 20  # characters, past which a column of text may break anywhere
+WIDEST = 14  # characters that any other column is given on a phone
+BLUE = "#0072B2"
+
+_collected: ContextVar[list[str]] = ContextVar("collected")
 
 
-def percent(share: float) -> str:
-    if pd.isna(share):
-        return "not defined"
-    return f"{100 * share:.3g}%" if share > LEAST_SHARE else "0%"
+@contextmanager
+def collecting() -> Iterator[list[str]]:
+    """Gather what is shown meanwhile, in place of displaying it."""
+    pieces: list[str] = []
+    token = _collected.set(pieces)
+    try:
+        yield pieces
+    finally:
+        _collected.reset(token)
+
+
+def show_html(html: str) -> None:
+    if (pieces := _collected.get(None)) is None:
+        display(HTML(html))
+    else:
+        pieces.append(html)
 
 
 def show(
@@ -28,106 +47,137 @@ def show(
     name: str,
     columns: Sequence[str] = (),
     *,
+    details: Sequence[str] = (),
     rows: pd.DataFrame | None = None,
+    bar: str = "",
     if_empty: str = "",
 ) -> None:
-    """Display some columns of a table, or of chosen `rows` of it, with a link to all of it as CSV."""
+    """Display a table, or chosen `rows` of it, with a link to all of it as CSV.
+
+    `columns` decide the matter. `details` follow them, and go under each row on a phone.
+    """
     table = findings[name] if rows is None else rows
     if table.empty:
-        display(HTML(f"<p><em>{escape(if_empty)}</em></p>" if if_empty else ""))
+        if if_empty:
+            show_html(f"<p><em>{escape(if_empty)}</em></p>")
         return
-    shown = _in_words((table.filter(columns) if columns else table).head(MOST_ROWS).dropna(axis=1, how="all"))
-    with pd.option_context("display.max_colwidth", None):
-        html = shown.to_html(index=False, border=0, na_rep="", float_format="{:,.5g}".format)
-    count = f"{len(shown)} of {len(findings[name]):,} rows. " if len(shown) < len(findings[name]) else ""
-    display(HTML(f'<div class="table">{html}</div><p class="download">{count}{_link(findings, name)}</p>'))
+    shown = table.filter([*columns, *details]) if columns else table
+    if "criterion" not in shown or rows is None:  # where rows are chosen by criterion, each has one at least
+        shown = shown.head(MOST_ROWS)
+    count = f"{len(shown):,} of {len(findings[name]):,} rows. " if len(shown) < len(findings[name]) else ""
+    html = as_table(shown, details, bar)
+    show_html(f'<div class="table">{html}</div><p class="download">{count}{_link(findings, name)}</p>')
 
 
-def _in_words(table: pd.DataFrame) -> pd.DataFrame:
-    """Shares as percentages, and each pair of columns "x low" and "x high" as one interval."""
-    table, headings = table.copy(), {}
-    for name in [column.removesuffix(" low") for column in table if column.endswith(" low")]:
-        ends = zip(table[f"{name} low"], table.pop(f"{name} high"), strict=True)
-        table[f"{name} low"] = ["" if pd.isna(a) else f"{percent(a)} to {percent(b)}" for a, b in ends]
-        headings[f"{name} low"] = "95% interval" if name in table else f"{name} error alone"
-        if name in table:
-            table[name] = table[name].map(percent)
-    for name in table.columns.intersection(SHARES):
-        table[name] = table[name].map(percent)
-    for name in table.select_dtypes(bool):
-        table[name] = table[name].map({True: "yes", False: "no"})
-    for name in table.select_dtypes(["datetime", "datetimetz"]):
-        table[name] = table[name].dt.strftime("%Y-%m-%d %H:%M %Z").str.strip()
-    return table.rename(columns=headings)
+def as_table(table: pd.DataFrame, details: Sequence[str] = (), bar: str = "", full: float = 0) -> str:
+    """`bar` names a share to draw with its interval. It spans `full`, or else the highest interval."""
+    table = table.replace("", None).dropna(axis=1, how="all")
+    heads, cells = [], []
+    for name, heading, texts in _in_words(table):
+        longest = max(map(len, texts))
+        is_text = table[name].dtype.kind == "O"
+        kind = ("long" if longest > LONG else "short") if is_text else "number"
+        room = f'style="--characters: {min(WIDEST, max(longest, *map(len, heading.split())))}"'
+        mark = f'class="{kind} detail"' if name in details else f'class="{kind}" {room}'
+        label = f' data-label="{escape(heading)}"' if name in details else ""
+        heads.append(f'<th scope="col" {mark}>{escape(heading)}</th>')
+        cells.append([f"<td {mark}{label}>{escape(text)}</td>" for text in texts])
+        if name == f"{bar} low":
+            ends = table[[bar, f"{bar} low", f"{bar} high"]].fillna(0).to_numpy()
+            heads.append('<td class="bar"></td>')
+            cells.append([_bar(*row) for row in np.clip(ends / (full or ends.max() or 1), 0, 1)])
+    body = "".join(f"<tr>{''.join(row)}</tr>" for row in zip(*cells, strict=True))
+    return f"<table><thead><tr>{''.join(heads)}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def _in_words(table: pd.DataFrame) -> Iterator[tuple[str, str, list[str]]]:
+    """Each column's name, heading and cells. The columns "x low" and "x high" become one interval."""
+    for name, column in table.items():
+        heading, stem = name, name.removesuffix(" low")
+        if name.endswith(" high"):
+            continue
+        if name != stem:
+            heading = "95% interval" if stem in table else f"{stem} error alone"
+            high = table[f"{stem} high"]
+            texts = column.map(percent) + " to " + high.map(percent)
+            if stem not in table:
+                texts = texts.where(high - column > LEAST_SHARE, "none")
+        elif name in SHARES or f"{name} low" in table:
+            texts = column.map(percent)
+        elif column.dtype.kind == "b":
+            texts = column.map({True: "yes", False: "no"})
+        elif column.dtype.kind == "M":
+            texts = column.dt.strftime("%Y-%m-%d %H:%M %Z").str.strip()
+        elif column.dtype.kind in "iuf" and name != "row":
+            texts = column.map(_number)
+        else:
+            texts = column.map(str)
+        yield name, heading, texts.where(column.notna(), "").tolist()
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 10_000 <= abs(value) < 1e12 else f"{value:,.5g}"
+
+
+def _bar(share: float, low: float, high: float) -> str:
+    """It repeats the cells before it, so a screen reader skips it."""
+    return (
+        '<td class="bar"><svg width="100" height="12" aria-hidden="true">'
+        f'<rect width="{share:.1%}" height="12" fill="{BLUE}" opacity=".55"/>'
+        f'<line x1="{low:.1%}" x2="{high:.1%}" y1="6" y2="6" stroke="black" stroke-width="1.5"/></svg></td>'
+    )
 
 
 def _link(findings: Findings, name: str) -> str:
     """It holds the file itself where that is small, so that the page can be sent on alone."""
-    path, target = findings.folder / "tables" / f"{name}.csv", f"tables/{name}.csv"
+    path = findings.folder / "tables" / f"{name}.csv"
     if findings.results:  # a notebook that ran the study, which has the tables themselves
         return f'<code>findings["{name}"]</code>'
-    if path.stat().st_size <= MOST_EMBEDDED_BYTES:
-        target = f"data:text/csv;base64,{b64encode(path.read_bytes()).decode()}"
+    if (size := path.stat().st_size) > MOST_EMBEDDED_BYTES:
+        target = f"tables/{name}.csv"
+        return (
+            f'<a download="{name}.csv" href="{target}">{target}</a> ({size / 1e6:,.0f} MB, beside this page)'
+        )
+    target = f"data:text/csv;base64,{b64encode(path.read_bytes()).decode()}"
     return f'<a download="{name}.csv" href="{target}">{name}.csv</a>'
 
 
 def show_link(findings: Findings, name: str) -> None:
-    display(HTML(f'<p class="download">{_link(findings, name)}</p>'))
+    show_html(f'<p class="download">{_link(findings, name)}</p>')
 
 
 def show_headline(findings: Findings) -> None:
-    ranking, rows = findings["ranking"], findings["rows"].set_index("rows")["count"]
-    left_out = rows[rows.index.str.startswith("left out")].sum()
-    notes = [f"That rests on {rows['used']:,} rows of data; {left_out:,} were left out."]
-    if count := len(findings["cannot_start"]):
-        notes.append(
-            f"<strong>{count:,} of the rows cannot start</strong>; no contingency's risk counts such a row."
-        )
-    if ranking["unsolved"].any():
-        share = percent(ranking["unsolved"].max())
-        notes.append(
-            f"<strong>The solver left up to {share} of rows unsolved</strong>, which widens intervals."
-        )
-    if ranking["undecided"].any():
-        share = percent(ranking["undecided"].max())
-        notes.append(
-            f"<strong>In up to {share} of rows the run ended while heading for a limit</strong>, which "
-            "widens intervals. A longer duration would settle them."
-        )
-    remarks = findings["record"].query("kind == 'remark'")["value"].head(MOST_ROWS)
-    items = "".join(f"<li>{escape(remark)}</li>" for remark in remarks)
-    html = f'<p class="headline">{_answer(findings)}</p><p>{" ".join(notes)}</p>'
-    display(HTML(html + (f"<ul>{items}</ul>" if items else "")))
+    show_html(headline(findings))
 
 
-def _answer(findings: Findings) -> str:
-    ranking, insecure = findings["ranking"], findings["insecure"]
-    worst = ranking.iloc[0]
-    interval = f"95% interval: {percent(worst['risk low'])} to {percent(worst['risk high'])}"
-    if ranking["risk"].isna().all():
-        return "No operating point can start, so no contingency has a risk."
-    if not ranking["risk"].max() > LEAST_SHARE:
-        highest = percent(ranking["risk high"].max())
-        return f"No operating point was found insecure under any contingency (95% intervals reach {highest})."
-    measure = (
-        "is most often insecure, given its rate" if "rate per year" in ranking else "has the highest risk"
-    )
-    sentences = [
-        f"<strong>{escape(worst['contingency'])}</strong> {measure}: {percent(worst['risk'])} of operating "
-        f"points are insecure under it ({interval}), mostly through {escape(worst['driven by'])}."
-    ]
-    if len(ranking) > 1:
-        second = escape(ranking["contingency"].iloc[1])
-        sentences.append(f"Its lead over {second} is {'settled' if worst['settled'] else 'not settled'}.")
-        sentences.append(
-            f"In all, {insecure['row'].nunique():,} rows are insecure, under "
-            f"{insecure['contingency'].nunique():,} of the {len(ranking):,} contingencies."
+def show_ranking(findings: Findings) -> None:
+    """Contingencies that are always insecure are tied, and so are those that never are: both stand apart."""
+    ranking = findings["ranking"]
+    always = always_insecure(ranking)
+    never = ranking[["risk", "unsolved", "undecided"]].sum(axis=1) <= LEAST_SHARE
+    ranked = ranking[~always & ~never].dropna(subset="risk")
+    columns = ["contingency", "risk", "risk low", "risk high", "insecure per year"]
+    details = ["settled", "driven by"] if len(ranking) > 1 else ["driven by"]
+    show(findings, "ranking", columns, details=details, rows=ranked, bar="risk")
+    if always.any():
+        show_html("<h3>Insecure at every operating point</h3>")
+        show(findings, "ranking", ["contingency", "driven by", "insecure per year"], rows=ranking[always])
+    if len(secure := ranking[never].dropna(subset="risk")):
+        show_html(
+            f"<p>No insecure operating point was found under {len(secure):,} of the {len(ranking):,} "
+            f"contingencies. Their intervals reach {percent(secure['risk high'].max())}.</p>"
         )
-    return " ".join(sentences)
+    if ranked.empty and not always.any():
+        show_link(findings, "ranking")
 
 
 def show_record(findings: Findings) -> None:
     record = findings["record"]
-    show(findings, "record", rows=record[record["kind"].isin(["setting", "version"])])
+    if items := "".join(f"<li>{escape(text)}</li>" for text in record.query("kind == 'remark'")["value"]):
+        show_html(f"<ul>{items}</ul>")
+    for kind in ("setting", "version"):
+        rows = record[record["kind"] == kind].rename(columns={"name": kind})
+        show_html(f'<div class="table">{as_table(rows[[kind, "value"]])}</div>')
+    show_link(findings, "record")
     for _, name, text in record.query("kind == 'study file'").to_numpy():
-        display(HTML(f"<p><strong>{escape(name)}</strong></p><pre>{escape(text)}</pre>"))
+        show_html(f"<h3>{escape(name)}</h3><pre>{escape(text)}</pre>")

@@ -1,194 +1,219 @@
 """The figures of a study's report, drawn from its tables."""
 
-import io
 import math
-import warnings
+from collections.abc import Iterator
 from html import escape
+from itertools import combinations
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from IPython.display import Image, display
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from uqlib.propagation.figure import BAND_LEVELS, draw_bands, draw_shares, plain
-from uqlib.study.display import MOST_ROWS
+from uqlib.propagation.figure import BAND_LEVELS, draw_bands
+from uqlib.study.display import BLUE, as_table, show_html
+from uqlib.study.drawing import GREY, VERMILION, image, legend, panel, styled, wide_image
 from uqlib.study.findings import Findings
+from uqlib.study.selection import MOST_ROWS, drawn_contingencies, telling_rows
 
-MOST_INPUTS, MOST_CONTINGENCIES, MOST_OUTPUTS, MOST_SHARES = 6, 3, 12, 10  # drawn; the tables hold them all
-WIDTH = 9  # inches, as the page
-LIMIT, DATA = "C1", "0.55"
-FITTED = {"flow": "C0", "copula": "C1"}  # in the notebooks' theme, these methods' own colours
-HOURS_IN_A_DAY = 24
-
-
-def _panels(count: int, columns: int = 2, height: float = 2.5) -> list[Axes]:
-    columns = min(columns, count)
-    rows = math.ceil(count / columns)
-    figure = plt.figure(figsize=(WIDTH, 0.5 + height * rows))
-    return [figure.add_subplot(rows, columns, n + 1) for n in range(count)]
+MOST_INPUTS, MOST_OUTPUTS, MOST_SHARES = 6, 12, 10  # drawn; the tables hold them all
+MOST_COLUMNS = 366  # of a calendar; more would be under a pixel wide, and an insecure hour could vanish
+FITTED = {"flow": BLUE, "copula": VERMILION}  # in the notebooks' theme, these methods' own colours
+COUNTS = LinearSegmentedColormap.from_list("counts", ["#F2A65A", VERMILION, "#4A1030"])
+BINS, HOURS_IN_A_DAY = 25, 24
 
 
-def _show(description: str, title: str = "") -> None:
-    """Finish a figure with one legend for its panels, and display it with its alternative text."""
-    figure, picture = plt.gcf(), io.BytesIO()
-    legend: dict[str, Artist] = {}
-    for panel in figure.axes:
-        handles, labels = panel.get_legend_handles_labels()
-        legend.update(zip(labels, handles, strict=True))
-    if legend:
-        figure.legend(legend.values(), legend, loc="outside lower center", ncols=len(legend))
-    if title:
-        figure.suptitle(plain(title, 90), fontweight="bold")
-    with warnings.catch_warnings():  # the font lacks some scripts; the tables have every name
-        warnings.filterwarnings("ignore", "Glyph .* missing|.* does not support .* natively")
-        figure.savefig(picture, format="png")
-    plt.close(figure)
-    display(Image(picture.getvalue(), alt=escape(f"{title}: {description}" if title else description)))
+def _show(panels: list[str], under: str = "", title: str = "") -> None:
+    """Panels stand side by side as far as the page's width allows."""
+    caption = f"<figcaption>{escape(title)}</figcaption>" if title else ""
+    show_html(f'<figure>{caption}<div class="panels">{"".join(panels)}</div>{under}</figure>')
 
 
+@styled()
 def plot_ranking(findings: Findings) -> None:
-    ranking = findings["ranking"].head(MOST_ROWS)
-    lines = max(len(plain(name).splitlines()) for name in ranking["contingency"])
-    (axes,) = _panels(1, 1, 0.8 + 0.15 * (1 + lines) * len(ranking))
-    draw_shares(axes, ranking["contingency"], ranking["risk"], ranking["risk low"], ranking["risk high"])
-    axes.set(xlabel="operating points that are insecure", xlim=(0, None))
-    _show("Bars of each contingency's risk, with its interval, as in the table below.")
+    """Every contingency's risk, where more of them have one than the table shows."""
+    ranking = findings["ranking"]
+    if (at_risk := (ranking["risk"] > 0).sum()) <= MOST_ROWS:
+        return
+    axes, edges = panel("contingencies, by rank", "risk"), np.arange(len(ranking) + 1) + 0.5
+    axes.stairs(
+        ranking["risk high"], edges, baseline=ranking["risk low"], fill=True, alpha=0.3, label="95% interval"
+    )
+    axes.stairs(ranking["risk"], edges, baseline=None, color="black", label="risk")
+    axes.set(xlim=edges[[0, -1]], ylim=(0, None))
+    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    description = f"Risk against rank: {at_risk:,} of {len(ranking):,} contingencies have a risk above zero."
+    show_html(f"<figure>{wide_image(axes, description)}{legend([axes])}</figure>")
 
 
+@styled()
 def plot_calendar(findings: Findings) -> None:
     """How many contingencies are insecure at each hour of each day; or in each row, if rows have no dates."""
-    insecure = findings["insecure"]
+    insecure = telling_rows(findings)
     if insecure.empty:
         return
     settings = findings["record"].query("kind == 'setting'").set_index("name")["value"]
-    (axes,) = _panels(1, 1, 2.6)
-    label = "contingencies insecure"
-    if "first time" not in settings or insecure["time"].isna().all():
-        counts = insecure["row"].value_counts()
-        axes.vlines(counts.index, 0, counts, color=LIMIT)
-        axes.set(xlabel="row of the data", ylabel=label, ylim=(0, None))
-        axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-        _show("For each row of the data, the number of contingencies under which it is insecure.")
-        return
-    spacing = np.nan_to_num(float(settings["hours between times"]), nan=HOURS_IN_A_DAY)
-    hours = int(np.clip(spacing, 1, HOURS_IN_A_DAY))  # in one cell
+    if "first time" in settings and insecure["time"].notna().any():
+        axes, layout = _calendar(insecure, settings), "A calendar of days by hours"
+    else:
+        axes, layout = _by_row(insecure), "The data's rows in order"
+    description = f"{layout}, with the number of contingencies insecure at each: "
+    description += f"one or more in {insecure['row'].nunique():,} rows."
+    show_html(f"<figure>{wide_image(axes, description)}</figure>")
+
+
+def _by_row(insecure: pd.DataFrame) -> Axes:
+    axes, counts = panel("row of the data", "contingencies insecure"), insecure["row"].value_counts()
+    rows = math.ceil((counts.index.max() + 1) / MOST_COLUMNS)  # in one line
+    counts = counts.groupby(counts.index // rows * rows).max()
+    axes.vlines(counts.index, 0, counts, color=VERMILION)
+    axes.set_ylim(0, None)
+    axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    return axes
+
+
+def _calendar(insecure: pd.DataFrame, settings: pd.Series) -> Axes:
     first, last = (pd.Timestamp(settings[key]).normalize() for key in ("first time", "last time"))
-    days = pd.date_range(first, last + pd.Timedelta(days=1))
+    spacing = np.nan_to_num(float(settings["hours between times"]), nan=HOURS_IN_A_DAY)
+    span = (last - first).days + 1
+    hours, days = int(np.clip(spacing, 1, HOURS_IN_A_DAY)), math.ceil(span / MOST_COLUMNS)  # in one cell
     counts = insecure.groupby("time")["contingency"].nunique()
-    cells = counts.groupby([counts.index.hour // hours, counts.index.normalize()]).max().unstack()
-    cells = cells.reindex(index=range(math.ceil(HOURS_IN_A_DAY / hours)), columns=days[:-1])
-    edges = hours * np.arange(len(cells) + 1)
-    mesh = axes.pcolormesh(days, edges, cells, cmap="flare", vmin=0.5, vmax=counts.max() + 0.5)
-    plt.colorbar(mesh, ax=axes, label=label, ticks=MaxNLocator(integer=True, min_n_ticks=1), pad=0.01)
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator(), show_offset=False))
-    axes.set(
-        ylabel=_labelled("hour of the day", f"{first:%Z}"),
-        yticks=range(0, HOURS_IN_A_DAY + 1, 6),
-        xlabel=f"day, from {first:%Y-%m-%d}",
+    cells = counts.groupby([counts.index.hour // hours, (counts.index - first).days // days]).max().unstack()
+    cells = cells.reindex(
+        index=range(math.ceil(HOURS_IN_A_DAY / hours)), columns=range(math.ceil(span / days))
     )
+
+    axes = panel(f"day, from {first:%Y-%m-%d}", _labelled("hour of the day", f"{first:%Z}"))
     axes.grid(False)
-    _show("A calendar of days by hours, coloured by the number of contingencies that are insecure then.")
+    dates = pd.date_range(first, periods=cells.shape[1] + 1, freq=f"{days}D")
+    scale = {"cmap": COUNTS, "vmin": 0.5, "vmax": counts.max() + 0.5}
+    mesh = axes.pcolormesh(dates, hours * np.arange(len(cells) + 1), cells, rasterized=True, **scale)
+    if counts.max() > 1:
+        ticks = MaxNLocator("auto", integer=True)
+        axes.figure.colorbar(mesh, label="contingencies insecure", ticks=ticks, pad=0.02, fraction=0.03)
+    axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))
+    axes.set_yticks(range(0, HOURS_IN_A_DAY + 1, 6))
+    return axes
 
 
+@styled()
 def plot_rules(findings: Findings) -> None:
     """For each limit, the contingency that crosses it most: its worst values against the rule's quantity."""
     if findings["conditions"].empty:
         return
-    groups = list(findings["conditions"].groupby(["contingency", "criterion"], sort=False))[:MOST_OUTPUTS]
-    rules, limits = (
-        findings[name].groupby(["contingency", "criterion"]).first() for name in ("rules", "limits")
-    )
-    for axes, (key, points) in zip(_panels(len(groups), height=3.0), groups, strict=True):
-        rule, limit, crosses = rules.loc[key], limits.loc[key], points["crosses"]
-        axes.scatter(points["x"][~crosses], points["worst"][~crosses], s=5, color=DATA, lw=0, label="within")
-        axes.scatter(
-            points["x"][crosses],
-            points["worst"][crosses],
-            s=9,
-            color=LIMIT,
-            marker="x",
-            lw=0.7,
-            label="crosses",
-        )
-        axes.axhline(limit["limit"], color=LIMIT, ls="dashed", lw=1, label="limit")
-        axes.axvline(rule["threshold"], color="black", ls="dotted", lw=1, label="the rule's first threshold")
+    keys, drawn, panels = ["contingency", "criterion"], [], []
+    rules, limits = (findings[name].groupby(keys).first() for name in ("rules", "limits"))
+    for key, points in list(findings["conditions"].groupby(keys, sort=False))[:MOST_OUTPUTS]:
+        rule, limit = rules.loc[key], limits.loc[key]
+        quantity = _spelt_out(findings, rule["quantity"])
         worst = _labelled(_extreme_of(limit), limit["unit"])
-        axes.set(xlabel=plain(rule["quantity"], 45), ylabel=plain(worst, 26))
-        axes.set_title(plain(key[0], 50), fontsize="medium")
-        axes.ticklabel_format(useOffset=False)
-    _show("For each limit, each operating point's worst value against the quantity in its rule.")
+        axes = panel(quantity, worst)
+        _scatter(axes, points[~points["crosses"]], "x", "worst", color=GREY, label="within")
+        _scatter(axes, points[points["crosses"]], "x", "worst", color=VERMILION, marker="x", label="crosses")
+        axes.axhline(limit["limit"], color=VERMILION, ls="dashed", lw=1, label="limit")
+        axes.axvline(rule["threshold"], color="black", ls="dotted", lw=1, label="rule's threshold")
+        picture = image(axes, f"Scatter plot of {worst} against {quantity}. Rule: {rule['rule']}.")
+        panels.append(f'<div><p class="caption">{escape(key[0])}</p>{picture}</div>')
+        drawn.append(axes)
+    _show(panels, legend(drawn))
 
 
+@styled()
 def plot_data(findings: Findings) -> None:
     """Each input's distribution, each pair's scatter, and the failed runs among them."""
     points, failed = findings["points"], findings["failed_runs"]
     names = [name for name in points if name != "source"][:MOST_INPUTS]
-    kind = points["source"].iloc[-1]
+    labels, kind = {name: _spelt_out(findings, name) for name in names}, points["source"].iloc[-1]
     data, fitted = (points[points["source"] == source] for source in ("data", kind))
+    ranking = findings["ranking"]
+    failed = failed[failed["contingency"].isin(ranking["contingency"][ranking["failing"] < 1])]
     failed = failed.drop_duplicates(names).head(len(data))
-    colour, size = FITTED[kind], min(WIDTH, 2.6 * len(names) + 1.5)
-    grid = plt.subplots(len(names), len(names), figsize=(size, 0.85 * size), squeeze=False, sharex="col")[1]
-    for (i, j), axes in np.ndenumerate(grid):
-        x, y = names[j], names[i]
-        if i == j:
-            edges = np.histogram_bin_edges(points[x], 25)
-            axes.hist(data[x], edges, color=DATA, alpha=0.6, label="data")
-            axes.hist(fitted[x], edges, color=colour, histtype="step", label=f"fitted {kind}")
-            axes.set_yticks([])
-        elif i > j:
-            axes.scatter(data[x], data[y], s=5, color=DATA, linewidths=0)
-            axes.scatter(fitted[x], fitted[y], s=3, color=colour, alpha=0.5, linewidths=0)
-            if len(failed):
-                axes.scatter(
-                    failed[x], failed[y], s=10, color="black", marker="x", lw=0.6, label="failed run"
-                )
-        axes.set_visible(i >= j)
-        if i == len(names) - 1:
-            axes.set_xlabel(plain(x, 20))
-        if j == 0 and i > 0:
-            axes.set_ylabel(plain(y, 20))
-    _show("Histograms of the inputs and scatter plots of each pair, with those of the fitted model.")
+    drawn = {}
+    for name in names:
+        axes, edges = panel(labels[name], "points drawn"), np.histogram_bin_edges(points[name], BINS).tolist()
+        axes.hist(data[name], edges, color=GREY, alpha=0.6, histtype="stepfilled", label="data")
+        axes.hist(fitted[name], edges, color=FITTED[kind], histtype="step", label=f"fitted {kind}")
+        drawn[axes] = f"Histogram of {labels[name]}, in the data and in the fitted {kind}."
+    for x, y in combinations(names, 2):
+        axes = panel(labels[x], labels[y])
+        _scatter(axes, data, x, y, color=GREY)
+        _scatter(axes, fitted, x, y, color=FITTED[kind], alpha=0.4)
+        if len(failed):
+            _scatter(axes, failed, x, y, color="black", marker="x", label="failed run")
+        drawn[axes] = (
+            f"Scatter plot of {labels[y]} against {labels[x]}, in the data and in the fitted {kind}."
+        )
+    _show([image(*each) for each in drawn.items()], legend(list(drawn)))
 
 
+@styled()
 def plot_fans(findings: Findings) -> None:
     """For each of the riskiest contingencies, each output's quantiles over time, with its limits."""
-    for contingency, outputs in _riskiest(findings, "statistics", "mean"):
+    for contingency, title, outputs in _riskiest(findings, "statistics", "mean"):
         limits = [row for row in findings["limits"].to_dict("records") if row["contingency"] == contingency]
-        for axes, (output, table) in zip(_panels(len(outputs)), outputs, strict=True):
-            by_level = {level: table[f"{level:.0%}"] for level in BAND_LEVELS}
-            draw_bands(axes, table["time"], table["mean"], by_level)
+        drawn = {}
+        for output, table in outputs:
+            unit = table["unit"].iloc[0]
+            axes = panel("time [s]", label := _labelled(output, unit))
+            draw_bands(axes, table["time"], table["mean"], {p: table[f"{p:.0%}"] for p in BAND_LEVELS})
             for limit in limits:
-                if output in (limit["output"], _extreme_of(limit)) and limit["unit"] == table["unit"].iloc[0]:
-                    axes.hlines(limit["limit"], limit["start"], limit["end"], LIMIT, "dashed", label="limit")
-            axes.set(xlabel="time [s]", ylabel=plain(_labelled(output, table["unit"].iloc[0]), 24))
-        _show(
-            "Each output's mean and bands of quantiles over time, with its limits.",
-            _title(contingency, table),
-        )
+                if output in (limit["output"], _extreme_of(limit)) and limit["unit"] == unit:
+                    _draw_limit(axes, limit)
+            drawn[axes] = (
+                f"Mean and bands of {label} over time. "
+                f"The outer band stays between {table['1%'].min():.4g} and {table['99%'].max():.4g}."
+            )
+        _show([image(*each) for each in drawn.items()], legend(list(drawn)), title)
+
+
+def _draw_limit(axes: Axes, limit: dict[str, Any]) -> None:
+    """A brief crossing of a limit that must last is no breach, so that kind looks different."""
+    lasting = " for over " in limit["criterion"].removeprefix(limit["output"])
+    style, label = ("dotted", "limit, if it lasts") if lasting else ("dashed", "limit")
+    axes.plot([limit["start"], limit["end"]], [limit["limit"]] * 2, color=VERMILION, ls=style, label=label)
 
 
 def plot_attribution(findings: Findings) -> None:
     """For each of the riskiest contingencies, the largest shares of each output's variance."""
-    for contingency, outputs in _riskiest(findings, "attribution", "share"):
-        count = min(len(outputs[0][1]), MOST_SHARES)
-        panels = _panels(len(outputs), height=0.8 + 0.25 * count)
-        for axes, (output, table) in zip(panels, outputs, strict=True):
-            top = table.nlargest(count, "share").sort_index()
-            draw_shares(axes, top["input"], top["share"], top["share low"], top["share high"])
-            axes.set(xlabel=plain(f"share of the variance of {output}", 45), xlim=(0, 1))
-        _show("Bars of each input's share of each output's variance.", _title(contingency, table))
+    errors = findings["inputs"].query("kind == 'error'")["input"]
+    names = {name: f"{name} forecast error" for name in errors}
+    for _, title, outputs in _riskiest(findings, "attribution", "share"):
+        panels = []
+        for output, table in outputs:
+            top = table.nlargest(MOST_SHARES, "share").sort_index().replace({"input": names})
+            shares = as_table(top[["input", "share", "share low", "share high"]], bar="share", full=1)
+            panels.append(f'<div class="shares"><p class="caption">{escape(output)}</p>{shares}</div>')
+        _show(panels, title=title)
 
 
-def _riskiest(findings: Findings, name: str, value: str) -> list[tuple[str, list[tuple[str, pd.DataFrame]]]]:
-    """A table's parts by contingency and output, without those where `value` is undefined."""
-    table = findings[name].dropna(subset=value)
-    groups = list(table.groupby("contingency", sort=False))[:MOST_CONTINGENCIES]
-    return [(title, list(part.groupby("output", sort=False))[:MOST_OUTPUTS]) for title, part in groups]
+def _riskiest(findings: Findings, name: str, value: str) -> Iterator[tuple[str, str, list[Any]]]:
+    """Each drawn contingency, its title, and a table's parts by output, where `value` is defined."""
+    table = findings[name]
+    drawn = drawn_contingencies(findings["ranking"], findings["statistics"])
+    if not drawn:
+        show_html("<p><em>Too few runs reached their end for this.</em></p>")
+    for contingency in drawn:
+        if len(part := table[table["contingency"] == contingency].dropna(subset=value)):
+            note = " (only operating points that do not fail)" if part["conditional"].any() else ""
+            yield contingency, contingency + note, list(part.groupby("output", sort=False))[:MOST_OUTPUTS]
+
+
+def _scatter(axes: Axes, points: pd.DataFrame, x: str, y: str, marker: str = ".", **style: Any) -> None:
+    edge = 0.7 if marker == "x" else 0
+    axes.plot(points[x], points[y], ls="none", marker=marker, ms=4, mew=edge, rasterized=True, **style)
+
+
+def _spelt_out(findings: Findings, heading: str) -> str:
+    """An axis says that an input is a forecast error, where a table's heading has only "error"."""
+    for name, unit in findings["inputs"].query("kind == 'error'")[["input", "unit"]].to_numpy():
+        if heading == f"{name} error [{unit}]":
+            return f"{name} forecast error [{unit}]"
+    return heading
 
 
 def _extreme_of(limit: Any) -> str:
@@ -197,9 +222,3 @@ def _extreme_of(limit: Any) -> str:
 
 def _labelled(name: str, unit: str) -> str:
     return f"{name} [{unit}]" if unit else name
-
-
-def _title(contingency: str, table: pd.DataFrame) -> str:
-    if table["conditional"].any():
-        return f"{contingency} (only operating points that do not fail)"
-    return contingency

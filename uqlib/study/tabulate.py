@@ -2,7 +2,6 @@
 
 import platform
 from importlib.metadata import version
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -13,18 +12,18 @@ from uqlib.grid.cache import code_key
 from uqlib.inputs.metrics import wasserstein
 from uqlib.propagation.intervals import StandardError, tail_of
 from uqlib.study.assembly import Study
-from uqlib.study.outcome import Outcome, attribution
+from uqlib.study.outcome import Outcome
+from uqlib.study.selection import drawn_contingencies
 from uqlib.study.spec import Separation
 
 LIBRARIES = ("andes", "numba", "numpy", "scipy", "pandas", "torch", "nflows")
 POINTS_SHOWN = 1000  # of the data and of its model, in the figure
 POINTS_COMPARED = 20_000  # at most, in their distance
-RISKIEST = 3  # of the generated contingencies, only so many get Shapley effects, which take seconds each
 EXPLAINED = 3  # of the rows that cannot start for one cause; each takes a run on stock ANDES
 
 
 def tabulate(study: Study, outcomes: dict[str, Outcome], grid: GridModel | None) -> dict[str, pd.DataFrame]:
-    """`grid` is the model of any one contingency, if the study made its own runs."""
+    """`grid` is the first contingency's model, if the study made its own runs."""
     ranking = _ranking(study, outcomes)
     ranked = {name: outcomes[name] for name in ranking["contingency"]}
     tables = {"ranking": ranking}
@@ -42,12 +41,13 @@ def tabulate(study: Study, outcomes: dict[str, Outcome], grid: GridModel | None)
     tables["insecure"] = _dated(study, tables["insecure"])
     tables["cannot_start"] = _dated(study, _cannot_start(study, outcomes, grid))
     if len(tables["rules"]):  # points are drawn only for the contingency that crosses each limit most often
-        drawn = tables["rules"].sort_values("rows crossing", kind="stable").groupby("criterion").tail(1)
+        drawn = tables["rules"].loc[tables["rules"].groupby("criterion")["rows crossing"].idxmax()]
         tables["conditions"] = tables["conditions"].merge(drawn[["contingency", "criterion"]])
     listed = [each.name for each in study.contingencies if not each.generated]
-    explained = {*listed, *list(ranked)[:RISKIEST]}
+    # Shapley effects are slow, so of the generated contingencies only those that the report draws get them.
+    explained = {*listed, *(drawn_contingencies(ranking, tables["statistics"]) or list(ranked)[:1])}
     tables["attribution"] = _stacked(
-        {name: attribution(ranked[name].result) for name in ranked if name in explained}
+        {name: ranked[name].attribution() for name in ranked if name in explained}
     )
     return tables | _data_tables(study) | {"record": _record(study, outcomes, grid)}
 
@@ -72,18 +72,24 @@ def _ranking(study: Study, outcomes: dict[str, Outcome]) -> pd.DataFrame:
         table.insert(after_risk + 1, "insecure per year", weighted)
     table = table.loc[weighted.sort_values(ascending=False, kind="stable").index].reset_index(drop=True)
     rows = table.to_dict("records")
-    settled = [_is_settled(study, outcomes, weights, *pair) for pair in pairwise(rows)]
+    settled = [
+        all(_leads(study, outcomes, weights, row, lower) for lower in rows[rank:])
+        for rank, row in enumerate(rows[:-1], 1)
+    ]
     table.insert(0, "rank", np.arange(1, len(table) + 1))
-    return table.assign(settled=[*settled, True])
+    # The last has nothing to lead: its place is as sure as that of the one before it.
+    return table.assign(settled=[*settled, settled[-1] if settled else True])
 
 
-def _is_settled(
+def _leads(
     study: Study, outcomes: dict[str, Outcome], weights: dict[str, float], first: dict, second: dict
 ) -> bool:
-    """Whether one's lead over the next is beyond its 95% interval, which is paired as they share rows."""
+    """Whether one's lead over another is beyond its 95% interval, which is paired as they share rows."""
     (a, weight_a), (b, weight_b) = (
         (outcomes[row["contingency"]], weights[row["contingency"]]) for row in (first, second)
     )
+    if weight_a * first["risk low"] > weight_b * second["risk high"]:
+        return True  # intervals that are apart need no finer test, and most pairs of a long list are so
     lead = weight_a * first["risk"] - weight_b * (second["risk"] + second["unsolved"] + second["undecided"])
     difference = weight_a * a.event.astype(float) - weight_b * b.event
     sampling = study.population.sampling_error(difference, np.ones(len(difference), bool))
@@ -107,15 +113,16 @@ def _cannot_start(study: Study, outcomes: dict[str, Outcome], grid: GridModel | 
     table = table.drop(columns="contingency").reset_index(drop=True).assign(account="")
     if grid is None:
         return table
+    shelf = next(iter(outcomes.values())).shelf
     for _, rows in table.groupby("cause"):
         positions = study.observations.positions_of(rows["row"])
         points, simulated = study.population.points[positions], (rows["source"] == "simulated").to_numpy()
         distances = np.full(len(rows), np.inf)
         for _ in range(min(EXPLAINED, simulated.sum())):
             asked = np.where(simulated, distances, -1).argmax()  # the furthest from those asked about so far
-            account = " ".join(
-                grid.explain(study.data[grid.input_names].to_numpy()[positions[asked]]).splitlines()[1:]
-            )
+            sample = study.data[grid.input_names].to_numpy()[positions[asked]]
+            if (account := shelf.read(name := f"account of row {positions[asked]}")) is None:
+                shelf.write(name, account := " ".join(grid.explain(sample).splitlines()[1:]))
             new = np.linalg.norm(points - points[asked], axis=1)
             table.loc[rows.index[new < distances], "account"] = f"As row {rows['row'].iloc[asked]}: {account}"
             table.loc[rows.index[asked], "account"] = account

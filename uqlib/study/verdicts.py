@@ -9,19 +9,15 @@ import pandas as pd
 from uqlib.grid import Status
 from uqlib.propagation.fits import Fits
 from uqlib.propagation.intervals import Probability
-from uqlib.propagation.kernels import nearest
 from uqlib.propagation.risk import assess_risk, z_scores
 from uqlib.propagation.runs import OK, UNSOLVED
 from uqlib.propagation.transforms import subsample
 from uqlib.study.assembly import Study
+from uqlib.study.outputs import ENDED_EARLY, UNDECIDED, at_rows
 from uqlib.study.rules import find_rule
 
 CANNOT_START = (Status.NO_POWER_FLOW.label, Status.INITIALISATION_FAILED.label)
 POINTS_DRAWN = 400  # of the rows that cross a limit, and as many of the others
-
-# An output that is at its worst when the run ends is carried on, at its last rate, for half as long again.
-# It is still on its way if that adds this share to how far it has come. Both shares are chosen.
-EXTRAPOLATED_SHARE, STILL_MOVING = 0.5, 0.05
 
 
 def with_interval(name: str, share: Probability) -> dict[str, float]:
@@ -41,19 +37,13 @@ class LimitVerdicts:
         self.limit, reduced = study.outputs.limits[number], study.outputs.reduced_limits[number]
         self.name, self.text = str(reduced.output), study.outputs.describe(self.limit)
         self.z, response = z_scores(fits, reduced), fits.severity(reduced)
-        judged = fits.evidence.survives & np.isfinite(reduced.worst(fits.evidence.runs)[0]).any()
+        judged = (fits.evidence.not_ok <= 0.5) & np.isfinite(reduced.worst(fits.evidence.runs)[0]).any()
         self.crosses = judged & (self.z > 0)
         self.worst = np.where(judged, self.limit.sign * response.peaks, np.nan)
 
-        times = self.limit.times_in(fits.evidence.runs)
-        (first,) = response.at(slice(times.start, times.start + 1))
-        # The last stretch over which a crossing can last begins that long before the run ends.
-        time = fits.evidence.runs.time
-        final = len(time) - self.limit.times_held(time)
-        (before,), (last,) = (response.at(slice(k, k + 1)) for k in (max(final - 1, 0), final))
-        further = (last - before) * EXTRAPOLATED_SHARE * (times.stop - times.start)
-        self.ended_early = judged & (last >= response.peaks) & (further > STILL_MOVING * (last - first))
-        self.undecided = self.ended_early & ~self.crosses & (last + further > reduced.value)
+        labels = fits.evidence.runs.labels
+        self.ended_early = judged & at_rows(fits.evidence, labels[self.name + ENDED_EARLY])
+        self.undecided = judged & ~self.crosses & at_rows(fits.evidence, labels[self.name + UNDECIDED])
 
 
 class Verdicts:
@@ -132,13 +122,11 @@ class Verdicts:
 
     def _places(self, limit: LimitVerdicts, rows: np.ndarray) -> list[str]:
         """Of many voltages, the worst bus: in the row's own run, or else in the nearest."""
-        outputs, population, good = self.study.outputs, self.study.population, ~self.runs.failed
+        outputs = self.study.outputs
         if limit.limit.output not in outputs.many_voltages or not len(rows):
             return [""] * len(rows)
         buses, labels = list(outputs.members[str(limit.limit.output)].values()), self.runs.labels[limit.name]
-        members, predicted = labels[self.evidence.run_at[rows]], self.evidence.predicted[rows]
-        points = population.standardise(self.runs.samples[good])
-        members[predicted] = labels[good][nearest(population.points[rows[predicted]], points)]
+        members = at_rows(self.evidence, labels)[rows]
         return [f" at bus {buses[member]}" for member in members]
 
     def _limit(self, verdicts: LimitVerdicts) -> dict[str, object]:

@@ -15,12 +15,9 @@ import tempfile
 from pathlib import Path
 
 import uqlib as uq
-from uqlib.report import use_theme
-from uqlib.study import display, figures
+from uqlib.study import display, figures, selection
 from uqlib.study.example import write_example
 from uqlib.study.findings import Findings
-
-use_theme()
 
 # %% tags=["parameters"]
 study_file = ""  # left empty: the example, in a temporary folder
@@ -43,62 +40,50 @@ print(study.read_text("utf-8"))
 # a surrogate, and goes on with the rows that it cannot place on one side of a limit. Finished work is stored, so
 # a second call starts from it.
 
-# %% tags=["nbval-ignore-output"]
+# %% tags=["findings", "nbval-ignore-output"]
 findings = Findings.load(results) if results else uq.run_study(study, report=False, progress=False)
+
+# %% tags=["nbval-ignore-output"]
 display.show_headline(findings)
 
 # %% [markdown]
 # ## Ranking
 #
 # An *operating point* is one row of the data. It is *insecure* under a contingency if a limit is crossed or
-# the grid fails, and the contingency's *risk* is the share of such points. Each interval says how far that
-# share could be from the long run's: the record is finite, and any row that was not simulated is predicted.
-# A lead over the next contingency is *settled* if it is beyond the interval of their difference.
+# the grid fails, and the contingency's *risk* is the share of such points. Its interval says how far that
+# could be from the long run's share. A contingency's place is *settled* if its lead over each one below it is
+# beyond the 95% interval of their difference.
 
 # %% tags=["nbval-ignore-output"]
 figures.plot_ranking(findings)
-columns = [
-    "contingency",
-    "risk",
-    "risk low",
-    "risk high",
-    "insecure per year",
-    "settled",
-    "driven by",
-    "runs",
-]
-display.show(findings, "ranking", columns)
+display.show_ranking(findings)
 
 # %% [markdown]
 # ## Insecure hours
 #
-# A coloured cell is an hour at which some contingency would be insecure. The table starts with the riskiest
-# contingency; *row* counts the data file's rows from 0, and *value* is the worst that the first cause reached.
+# The figure marks each hour at which some contingency would be insecure. A contingency that is insecure at every
+# hour is left out here, unless no other has a risk. The table starts with the hours at which most *contingencies*
+# are insecure, and names the riskiest. *Value* is the worst that the first cause reached, and *row* counts the
+# data file's rows from 0.
 
 # %% tags=["nbval-ignore-output"]
 figures.plot_calendar(findings)
-columns = ["time", "contingency", "cause", "value", "row", "source"]
-display.show(findings, "insecure", columns, if_empty="No row is insecure.")
+hours = selection.worst_hours(findings)
+columns, details = ["time", "contingency", "cause"], ["value", "contingencies", "row", "source"]
+display.show(findings, "insecure", columns, details=details, rows=hours, if_empty="No row is insecure.")
 
 # %% [markdown]
 # ## Limits
 #
-# The share of operating points that cross each limit, among those at which the grid does not fail. *Worst run*
-# is the most extreme value simulated; if that is *where the run ended*, the true peak or nadir lies beyond it.
+# The share of operating points that cross each limit, among those at which the grid does not fail, under the
+# contingencies that are worst for it. *Worst run* is the most extreme value simulated; if that is *where the run
+# ended*, the true peak or nadir lies beyond it.
 
 # %% tags=["nbval-ignore-output"]
-limits = findings["limits"]
-likeliest = limits.sort_values("probability", ascending=False, kind="stable") if len(limits) else limits
-columns = [
-    "criterion",
-    "contingency",
-    "probability",
-    "probability low",
-    "probability high",
-    "worst run",
-    "which is",
-]
-display.show(findings, "limits", columns, rows=likeliest, if_empty="The study sets no limits.")
+limits = selection.likeliest_limits(findings)
+columns = ["criterion", "probability", "probability low", "probability high"]
+details = ["contingency", "worst run", "which is"]
+display.show(findings, "limits", columns, details=details, rows=limits, if_empty="The study sets no limits.")
 
 # %% [markdown]
 # ## When each limit is crossed
@@ -109,44 +94,48 @@ display.show(findings, "limits", columns, rows=likeliest, if_empty="The study se
 
 # %% tags=["nbval-ignore-output"]
 figures.plot_rules(findings)
-columns = ["criterion", "rule", "hit rate", "precision", "contingency", "rows crossing"]
-display.show(findings, "rules", columns, if_empty="No limit is crossed by some rows and not by others.")
+rules, no_rule = selection.commonest_rules(findings), "No limit is crossed by some rows and not by others."
+columns, details = ["criterion", "rule", "hit rate", "precision"], ["contingency", "rows crossing"]
+display.show(findings, "rules", columns, details=details, rows=rules, if_empty=no_rule)
 
 # %% [markdown]
 # ## Caps
 #
 # The highest total output of the plants named at which no contingency's risk passes the target. *Risk with* the
-# cap is the highest of any contingency, from simulating every capped row again. No cap is shown if none suffices.
-# A contingency that always splits the grid or loses load is *left out*, as no cap bears on it.
+# cap is the highest of any contingency, from simulating every capped row again. Here unsolved and undecided
+# rows count as insecure. No cap is shown if none suffices. A contingency that always splits the grid or loses
+# load is *left out*, as no cap bears on it.
 
 # %% tags=["nbval-ignore-output"]
-columns = [
-    "inputs",
-    "cap [MW]",
-    "energy lost",
-    "target",
-    "risk without",
-    "risk with",
-    "energy lost [MWh]",
-    "left out",
-]
-display.show(findings, "caps", columns, if_empty="The study asks for no cap.")
+columns = ["inputs", "cap [MW]", "energy lost", "risk with"]
+details = ["target", "risk without", "energy lost [MWh]", "left out"]
+display.show(findings, "caps", columns, details=details, if_empty="No cap was sought.")
 
 # %% [markdown]
 # ## Failures
 #
 # The grid fails if it loses synchronism, loses load or splits. An *unsolved* run is one on which the solver gave
-# up: it counts as neither secure nor insecure. A row that *cannot start* has no steady state even with no
-# contingency, so it is a fault of the data or the dispatch.
+# up: it counts as neither secure nor insecure.
 
 # %% tags=["nbval-ignore-output"]
-display.show(findings, "failures", if_empty="No run failed.")
-display.show(findings, "cannot_start", if_empty="Every row can start.")
+failures = findings["failures"].sort_values("share of operating points", ascending=False, kind="stable")
+columns = ["contingency", "cause", "share of operating points"]
+display.show(findings, "failures", columns, details=["runs"], rows=failures, if_empty="No run failed.")
+
+# %% [markdown]
+# A row that *cannot start* has no steady state even with no contingency, so it is a fault of the data or the
+# dispatch.
+
+# %% tags=["nbval-ignore-output"]
+faults = selection.start_faults(findings)
+columns, details = ["cause", "rows like it", "time"], ["row", "account"]
+display.show(findings, "cannot_start", columns, details=details, rows=faults, if_empty="Every row can start.")
 
 # %% [markdown]
 # ## Trajectories
 #
-# At each instant, the bands hold the stated shares of operating points. The riskiest contingencies are drawn.
+# At each instant, the bands hold the stated shares of operating points. The riskiest contingencies are drawn,
+# starting with those that are secure at some points.
 
 # %% tags=["nbval-ignore-output"]
 figures.plot_fans(findings)
@@ -165,13 +154,14 @@ display.show_link(findings, "attribution")
 # %% [markdown]
 # ## What would narrow the intervals
 #
-# The *surrogate's* error comes from rows that were predicted or left open, and more or longer runs shrink it.
-# The *data's* comes from a finite record whose neighbouring rows are alike, and only a longer record shrinks
-# it. Neither covers errors in the case itself.
+# An interval has two parts, given here for each limit's first row under "Limits". The *data's* comes from a finite
+# record whose neighbouring rows are alike, and only a longer record shrinks it. The *surrogate's* comes from rows that
+# were predicted, unsolved or undecided, and more or longer runs shrink it. Neither covers errors in the case itself.
 
 # %% tags=["nbval-ignore-output"]
-columns = ["criterion", "contingency", "surrogate low", "surrogate high", "data low", "data high"]
-display.show(findings, "limits", columns, rows=likeliest.head(5))
+columns = ["criterion", "data low", "data high", "surrogate low", "surrogate high"]
+first = limits.drop_duplicates("criterion")
+display.show(findings, "limits", columns, details=["contingency"], rows=first)
 display.show_link(findings, "accuracy")
 
 # %% [markdown]
@@ -180,7 +170,7 @@ display.show_link(findings, "accuracy")
 # The inputs as the grid receives them, after any scaling, and the rows that were used and left out.
 
 # %% tags=["nbval-ignore-output"]
-display.show(findings, "inputs")
+display.show(findings, "inputs", ["input", "unit", "mean", "std"], details=["min", "max", "kind", "column"])
 display.show(findings, "rows")
 
 # %% [markdown]
