@@ -133,6 +133,29 @@ def test_altered_parameters_and_an_island_follow_andes(tables, two_machines):
     np.testing.assert_allclose(EnsembleEngine(this).run(samples)[0][:, 0], stock, atol=2e-3 * np.ptp(stock))
 
 
+@pytest.mark.parametrize("fault", [BusFault(9, 0.1, 0.2), BusFault(4, 0.1, 0.2, 0.1)])
+def test_removing_buses_changes_no_voltage(fault):
+    """A bus stays an unknown if its angle is an output."""
+    voltages, angles = ([("Bus", name, bus) for bus in range(1, 15)] for name in "va")
+    events = [fault, LineTrip("Line_12", 0.2)]
+    removed, kept = (
+        EnsembleEngine(job("ieee14/ieee14_full.xlsx", events, outputs=outputs)).run(np.array([[0.3]]))[0][0]
+        for outputs in (voltages, voltages + angles)
+    )
+    assert removed[:14].min() < 0.8
+    np.testing.assert_allclose(removed[:14], kept[:14], atol=1e-5)
+
+
+def test_a_bus_between_a_reactance_and_its_opposite_still_joins_its_neighbours(tables, two_machines):
+    tables["Bus"] += [{"idx": idx, "Vn": 110} for idx in (3, 4)]
+    plain = two_machines().job
+    tables["Line"][0]["bus2"] = 3
+    tables["Line"].append({"idx": "coil", "bus1": 3, "bus2": 4, "r": 0, "x": 0.25})
+    tables["Line"].append({"idx": "capacitor", "bus1": 4, "bus2": 2, "r": 0, "x": -0.25})
+    angles = [EnsembleEngine(this).run(np.array([[0.6]]))[0][0, 0] for this in (plain, two_machines().job)]
+    np.testing.assert_allclose(*angles, atol=1e-5)
+
+
 def test_a_damaged_program_is_recorded_again(two_machines, monkeypatch):
     this, samples = two_machines().job, np.array([[0.5]])
     first = EnsembleEngine(this).run(samples)[0]

@@ -9,6 +9,8 @@ from uqlib.grid.ensemble.derivatives import Differentiator
 from uqlib.grid.ensemble.elimination import Factors, prune
 from uqlib.grid.ensemble.interpreter import CACHED_ROWS, execute
 from uqlib.grid.ensemble.lanes import LANES, allocate
+from uqlib.grid.ensemble.layout import OUTPUTS, SHARE, SIZE, Routine
+from uqlib.grid.ensemble.solving import phasor_method
 
 EVERY = np.ones(LANES, bool)
 
@@ -71,6 +73,16 @@ def test_random_programs_and_their_derivatives_match_numpy(seed):
         np.testing.assert_allclose(exact, (plain(points + nudge) - plain(points - nudge)) / 2e-6, 1e-5, 1e-6)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_substitution_is_composition(seed):
+    (a, b, c), points = leaves(3), np.random.default_rng(seed).uniform(-1, 1, (1, LANES))
+    put = s.Substitution(a.graph, [(b, s.sin(a) - 2 * c), (c, 0.4)])
+    recorded = map(put, random_program(seed, [a, b, c], operations(s, s.where, s.less)))
+    inputs = [points[0], np.sin(points[0]) - 0.8, np.full(LANES, 0.4)]
+    expected = random_program(seed, inputs, operations(np, np.where, np.less))
+    np.testing.assert_allclose(evaluate(list(recorded), [a], points), expected, rtol=1e-11, atol=1e-12)
+
+
 def test_a_tape_large_enough_to_be_prefetched_matches_numpy():
     count = CACHED_ROWS // 2 + 1
     x, points = leaves(count), np.random.default_rng(0).uniform(-1, 1, (count, LANES))
@@ -131,3 +143,36 @@ def test_pruning_drops_a_chain_of_meters_but_nothing_that_feeds_back():
     matrix = {0: {0: 1.0, 1: 1.0}, 1: {0: 1.0, 1: 2.0}, 2: {1: 1.0, 2: 1.0}, 3: {2: 1.0, 3: 1.0}}
     assert list(prune(matrix, wanted=[0])) == [0, 1]
     assert list(prune(matrix, wanted=[0, 2])) == [0, 1, 2]
+
+
+def newton(residual, targets):
+    """The phasor method on residual(x, target) = 0, from x = -1."""
+    pinned = leaves(OUTPUTS - FIRST_PINNED + 3)
+    share, size, (x, target, marked) = pinned[SHARE - FIRST_PINNED], pinned[SIZE - FIRST_PINNED], pinned[-3:]
+    change = residual(x, target) / Differentiator(x.graph, [x])(residual(x, target))[0]
+    routines = {
+        Routine.MARK: [(marked, x)],
+        Routine.CORRECT: [(size, change**2), (x, x - change)],
+        Routine.RETAKE: [(x, marked + share * (x - marked))],
+    }
+    tape = assemble(x.graph, [routines.get(routine, []) for routine in Routine], pinned)
+    memory = allocate(tape.rows)
+    memory[OUTPUTS], memory[OUTPUTS + 1] = -1.0, targets
+    assert phasor_method(tape, memory, EVERY).all()
+    return memory[OUTPUTS]
+
+
+@pytest.mark.parametrize("gain", [3.0, 40.0, 400.0])
+def test_newtons_method_finds_the_solution_between_two_limits_that_it_leaps_over(gain):
+    def regulator(x, target):
+        demand = gain * (target - x)
+        return x - s.where(s.less(1, demand), 1.0, s.where(s.less(demand, -1), -1.0, demand))
+
+    targets = np.linspace(-0.99, 0.99, LANES)
+    np.testing.assert_allclose(newton(regulator, targets), gain * targets / (1 + gain), atol=1e-9)
+
+
+def test_newtons_method_stops_at_the_jump_of_a_flag_that_has_no_solution():
+    targets = np.linspace(-0.99, 0.99, LANES)
+    found = newton(lambda x, target: x + 1 - 2 * s.less(x, target), targets)
+    np.testing.assert_allclose(found, targets, atol=5e-3)

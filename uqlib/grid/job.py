@@ -18,6 +18,8 @@ DeviceRow = tuple[str, dict[str, Any]]  # a model's name and one row of its tabl
 
 SAME_INSTANT = 1e-9  # seconds: 33 / 30 and 1.1 are one time, though not one float
 BOLTED = 1e-4  # per unit: ANDES's default reactance of a fault
+FLOW_TOLERANCE = 1e-7  # on a power flow's last correction, which leaves an error near its square
+FLOW_ITERATIONS = 25  # as in ANDES
 GENERATORS = ("SynGen", "RenGen", "DG")  # ANDES's groups of machines and converters
 EVENT_MODELS = ("Toggle", "Fault", "Alter")  # ANDES's timed events
 LOAD_MODELS = ("impedance", "current", "power")

@@ -14,8 +14,7 @@ class Differentiator:
 
     def __init__(self, graph: Graph, variables: list[Symbol]) -> None:
         self.graph = graph
-        self.numbers = {leaf.node: number for number, leaf in enumerate(variables)}
-        self.known: dict[int, Gradient] = {node: {number: 1.0} for node, number in self.numbers.items()}
+        self.known: dict[int, Gradient] = {leaf.node: {number: 1.0} for number, leaf in enumerate(variables)}
 
     def __call__(self, value: Value) -> Gradient:
         scale, root = s.operand(value)
@@ -30,15 +29,6 @@ class Differentiator:
             else:
                 self.known[node] = self._chain(node)
         return {variable: scale * slope for variable, slope in self.known[root].items()}
-
-    def reads(self, *values: Value) -> set[int]:
-        """The variables that these values depend on, those behind a flag included."""
-        seen, waiting = set(), [s.operand(value)[1] for value in values]
-        while waiting:
-            if (node := waiting.pop()) not in seen:
-                seen.add(node)
-                waiting += self.graph.inputs(node)
-        return {self.numbers[node] for node in seen if node in self.numbers}
 
     def _chain(self, number: int) -> Gradient:
         operation, scales = self.graph.nodes[number][0], self.graph.scales(number)

@@ -15,11 +15,9 @@ from uqlib.grid.ensemble.layout import OUTPUTS, SIZE, Routine
 from uqlib.grid.ensemble.planning import Planner, side_by_side
 from uqlib.grid.ensemble.program import Program, record
 from uqlib.grid.ensemble.stepping import integrate
-from uqlib.grid.job import Job, Status, Unsupported
+from uqlib.grid.job import FLOW_ITERATIONS, FLOW_TOLERANCE, Job, Status, Unsupported
 from uqlib.grid.schedule import default_switches, program_key, schedules
 
-FLOW_TOLERANCE = 1e-7  # on Newton's last correction, which leaves an error near its square
-FLOW_ITERATIONS = 25  # as in ANDES
 INITIAL_TOLERANCE = 1e-4  # on any equation at time 0, as in ANDES
 
 _programs: Recent[Program] = Recent(4)

@@ -29,4 +29,5 @@ class Routine(IntEnum):
     FACTOR_FLOW = 12
     GUESS = 13
     INITIALISE = 14
-    KEEP = 15  # and on: one for each place in the ring of accepted points
+    CONNECT = 15  # the reduced network, as the switches stand
+    KEEP = 16  # and on: one for each place in the ring of accepted points

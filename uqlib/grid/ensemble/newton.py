@@ -8,7 +8,7 @@ from uqlib.grid.ensemble import symbols as s
 from uqlib.grid.ensemble.derivatives import Differentiator
 from uqlib.grid.ensemble.elimination import Factors, Matrix, Trials
 from uqlib.grid.ensemble.problem import LOOSE, Problem
-from uqlib.grid.ensemble.symbols import Assignments, Symbol, Value
+from uqlib.grid.ensemble.symbols import Assignments, Store, Symbol, Value
 from uqlib.grid.job import Unsupported
 
 # In one iteration of the power flow. Chosen to keep voltages positive and angles on their own turn.
@@ -53,20 +53,12 @@ def factor_and_solve(
     problem: Problem, residuals: dict[int, Value], matrix: Matrix, trials: Trials, last: Collection[int]
 ) -> tuple[Assignments, Correction]:
     """The routine that stores the Jacobian's factors, and the correction in terms of those stored."""
-    kept: dict[int, Symbol] = {}
-
-    def keep(value: Value) -> Value:
-        if not s.varies(value):
-            return value
-        if value.node not in kept:
-            kept[value.node] = problem.graph.leaf()
-        return value.scale * kept[value.node]
-
+    store = Store(problem.graph)
     try:
-        correction = Factors(matrix, trials, keep, last).solve(residuals)
+        correction = Factors(matrix, trials, store, last).solve(residuals)
     except np.linalg.LinAlgError as error:
         raise Unsupported("the case's equations do not determine all of its variables") from error
-    return [(leaf, Symbol(problem.graph, 1.0, node)) for node, leaf in kept.items()], correction
+    return store.assignments(), correction
 
 
 def correct_flow(problem: Problem, correction: Correction, size: Symbol) -> Assignments:

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from uqlib.grid.ensemble.symbols import Assignments, Graph, Symbol, Value
+from uqlib.grid.ensemble.symbols import Assignments, Complex, Graph, Symbol, Value
 
 LOOSE = 1e-8  # on the diagonal of an equation that can vanish, as in ANDES
+
+Admittances = dict[int, dict[int, Complex]]  # bus -> bus -> entry, by their positions
 
 
 class Problem:
@@ -35,8 +37,12 @@ class Problem:
         self.initial: Assignments = []
         self.mismatches: list[Value] = []
 
-        # time_constant * dx/dt = equation for a state, and 0 = equation for the rest.
+        # time_constant * dx/dt = equation for a state, and 0 = equation for the rest. A bus's equations leave
+        # out the lines, until `reduction` adds them.
         self.equations: list[Value] = []
+        self.admittances: Admittances = {}
+        self.resonant: set[int] = set()  # buses at a series capacitor, whose admittances may add up to 0
+        self.connect: Assignments = []  # what is worked out anew whenever a switch moves
         self.time_constants: dict[int, Value] = {}
         self.bounds: dict[int, tuple[Value | None, Value | None]] = {}  # states with anti-windup limits
         self.memory: Assignments = []  # what devices remember of each accepted step
@@ -49,3 +55,9 @@ class Problem:
         self.device_switches: list[int] = []  # those that are the status in a device's own equations
         self.dead: list[Symbol] = []  # for each bus
         self.running: dict[int, Value] = {}  # for each variable of a generating unit: 1 until it trips
+
+    def dynamics(self) -> list[Value]:
+        """Every expression that a step needs, but for the outputs."""
+        limits = [bound for pair in self.bounds.values() for bound in pair]
+        remembered = [value for _, value in self.memory]
+        return [*self.equations, *self.time_constants.values(), *limits, *remembered, *self.rotors]

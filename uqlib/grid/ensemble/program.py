@@ -12,6 +12,7 @@ from uqlib.grid.ensemble.elimination import prune
 from uqlib.grid.ensemble.interpreter import Tape
 from uqlib.grid.ensemble.layout import HISTORY, Routine
 from uqlib.grid.ensemble.problem import Problem
+from uqlib.grid.ensemble.reduction import reduced
 from uqlib.grid.ensemble.trapezoid import Trapezoid
 from uqlib.grid.ensemble.trials import trial_matrices
 
@@ -24,15 +25,16 @@ class Program(NamedTuple):
     nominal_parameters: np.ndarray
 
 
-def record(problem: Problem) -> Program:
-    leaf = problem.graph.leaf
+def record(whole: Problem) -> Program:
+    problem, leaf = reduced(whole), whole.graph.leaf
     share, size, network_size, weights = leaf(), leaf(), leaf(), [leaf() for _ in range(HISTORY)]
     observed = [(leaf(), value) for value in (*problem.outputs, *problem.rotors)]
 
     gradient, rule = Differentiator(problem.graph, problem.variables), Trapezoid(problem)
     buses = {*problem.angles, *problem.voltages}
-    watched = gradient.reads(*(value for _, value in (*observed, *problem.memory)))
-    flow_matrix = newton.jacobian(problem, problem.flow, gradient)
+    read = problem.graph.leaves(value for _, value in (*observed, *problem.memory))
+    watched = {k for k, variable in enumerate(problem.variables) if variable.node in read}
+    flow_matrix = newton.jacobian(whole, whole.flow, gradient)
     matrix = prune(newton.jacobian(problem, rule.residuals, gradient), buses | watched)
     newton.balance_currents(problem, matrix, rule.residuals)
     initial = [*problem.initial, *rule.initial]
@@ -40,7 +42,7 @@ def record(problem: Problem) -> Program:
     # With the devices eliminated first, what is left is like an admittance matrix with their Norton
     # equivalents. Its diagonal makes sound pivots whichever lines are open and wherever a fault is.
     factor_flow, flow_correction = newton.factor_and_solve(
-        problem, problem.flow, flow_matrix, flow_trials, last=buses
+        whole, whole.flow, flow_matrix, flow_trials, last={*whole.angles, *whole.voltages}
     )
     factor, correction = newton.factor_and_solve(problem, rule.residuals, matrix, trials, last=buses)
     mark, retake = newton.retake_as_phasors(problem, list(correction), rule.last, share)
@@ -48,8 +50,9 @@ def record(problem: Problem) -> Program:
     routines = rule.history(list(correction), matrix, weights, share) | {
         Routine.GUESS: problem.guess,
         Routine.FACTOR_FLOW: factor_flow,
-        Routine.CORRECT_FLOW: newton.correct_flow(problem, flow_correction, size),
+        Routine.CORRECT_FLOW: newton.correct_flow(whole, flow_correction, size),
         Routine.INITIALISE: [*initial, (size, s.peak(x * x for x in problem.mismatches))],
+        Routine.CONNECT: problem.connect,
         Routine.FACTOR: factor,
         Routine.CORRECT: newton.correct_step(problem, correction, size, network_size),
         Routine.MARK: mark,

@@ -16,8 +16,8 @@ compiled = cached_jit(
     error_model="numpy",
 )
 
-TOLERANCE = 3e-5  # on the error left, per unit or relative to a larger nominal value; ANDES's is 1e-4
-NEARLY_LINEAR = 1e-2  # a larger correction is always checked by another iteration
+TOLERANCE = 1e-5  # on the error left, per unit or relative to a larger nominal value; ANDES's is 1e-4
+NEARLY_LINEAR = 1e-3  # a larger correction is always checked by another iteration
 FAR = 0.5  # a correction of this share of a bus's voltage is beyond the chord method
 CHORD_ITERATIONS = 14  # ANDES gives up after 15
 ITERATIONS_ON_OLD_FACTORS = 4
@@ -26,16 +26,19 @@ CONTRACTION_GROWTH, CONTRACTION_DRIFT = 1.1, 1e-4  # a contraction that is not m
 KINK = 3.0  # a prediction this much worse than the last has met a limit, past which the factors may be wrong
 MANY_ITERATIONS = 8  # a smooth step never needs more
 REPEATS = 1e-3  # corrections this close to each other, relatively, are a cycle
-SMALL_CYCLE = 0.05  # share of a bus's voltage: a larger cycle is no flag's chatter but a failure
-FULL_ITERATIONS, RELAXED_ITERATIONS = 12, 40
-UNDER_RELAXATION = 0.5
+SMALL_CYCLE = 0.05  # share of a bus's voltage: a larger cycle is no limiter's doing but the network's
+FULL_ITERATIONS, MOST_ITERATIONS = 12, 52
+UNDER_RELAXATION = 0.5  # the share of a correction that is taken after the full iterations
+NARROWEST = 1e-3  # of a cycle: if no limiter is free over so much of it, a flag is taken to jump there
 
 
 @compiled
-def _chatters(iteration: int, size: float, earlier: np.ndarray, network_size: float) -> bool:
-    """A flag that flips back and forth has no solution to settle on; ANDES too moves on."""
-    repeats = abs(size - earlier[0]) + abs(size - earlier[1]) < REPEATS * size
-    return iteration > MANY_ITERATIONS and repeats and network_size < SMALL_CYCLE
+def _cycles(sizes: np.ndarray, iteration: int) -> bool:
+    """Whether this iteration's correction has the size of one before the last."""
+    repeats = False
+    for earlier in range(1, iteration - 1):
+        repeats |= abs(sizes[iteration] - sizes[earlier]) < REPEATS * sizes[iteration]
+    return repeats
 
 
 @compiled
@@ -53,25 +56,28 @@ def chord_method(
     each lane's last ratio of one correction to the one before, which often shows that one is enough; and
     `first_sizes` the first correction of its last step.
     """
-    pending, iterations, earlier = lanes.copy(), np.zeros(LANES, np.int64), np.full((LANES, 2), np.inf)
+    pending, iterations, sizes = (
+        lanes.copy(),
+        np.zeros(LANES, np.int64),
+        np.zeros((LANES, CHORD_ITERATIONS + 1)),
+    )
     for iteration in range(1, CHORD_ITERATIONS + 1):
         execute(tape, Routine.FACTOR.value, memory, pending & stale)
         execute(tape, Routine.CORRECT.value, memory, pending)
         for lane in range(LANES):
             if not pending[lane]:
                 continue
-            size, network_size = np.sqrt(memory[SIZE, lane]), np.sqrt(memory[NETWORK_SIZE, lane])
+            size = sizes[lane, iteration] = np.sqrt(memory[SIZE, lane])
             if iteration > 1:
-                contractions[lane] = size / earlier[lane, 0]
+                contractions[lane] = size / sizes[lane, iteration - 1]
             else:
                 trusted = min(CONTRACTION_GROWTH * contractions[lane] + CONTRACTION_DRIFT, 1.0)
                 contractions[lane] = 1.0 if size > KINK * first_sizes[lane] else trusted
                 first_sizes[lane] = size
-            close = size < TOLERANCE or (size < NEARLY_LINEAR and size * contractions[lane] < TOLERANCE)
-            if close or _chatters(iteration, size, earlier[lane], network_size):
+            if size < TOLERANCE or (size < NEARLY_LINEAR and size * contractions[lane] < TOLERANCE):
                 iterations[lane] = iteration
-            earlier[lane, 1], earlier[lane, 0] = earlier[lane, 0], size
-            pending[lane] = iterations[lane] == 0 and network_size < FAR and np.isfinite(size)
+            promising = memory[NETWORK_SIZE, lane] < FAR**2 and np.isfinite(size)
+            pending[lane] = iterations[lane] == 0 and promising and not _cycles(sizes[lane], iteration)
             slow = iteration > 1 and contractions[lane] > POOR_CONTRACTION
             stale[lane] = pending[lane] and (slow or iteration % ITERATIONS_ON_OLD_FACTORS == 0)
         if not pending.any():
@@ -85,23 +91,34 @@ def phasor_method(tape: Tape, memory: np.ndarray, lanes: np.ndarray) -> np.ndarr
 
     Each bus's voltage moves along a straight line in the complex plane. Branches, faults, machines and
     impedance loads are linear there, so they are solved at once however far the voltages must go.
+
+    Newton's method can leap to and fro over the narrow range in which a limiter is free. Its reach is then
+    halved at each leap, which closes in on that range, or on the jump of a flag that has no solution.
     """
-    pending, solved, earlier = lanes.copy(), np.zeros(LANES, np.bool_), np.full((LANES, 2), np.inf)
-    for iteration in range(1, FULL_ITERATIONS + RELAXED_ITERATIONS + 1):
+    pending, solved, cycling = lanes.copy(), np.zeros(LANES, np.bool_), np.zeros(LANES, np.bool_)
+    sizes, reaches, shares = np.zeros((LANES, MOST_ITERATIONS + 1)), np.full(LANES, np.inf), np.ones(LANES)
+    for iteration in range(1, MOST_ITERATIONS + 1):
         if not pending.any():
             break
-        memory[SHARE] = 1.0 if iteration <= FULL_ITERATIONS else UNDER_RELAXATION
-        for routine in (
-            Routine.MARK.value,
-            Routine.FACTOR.value,
-            Routine.CORRECT.value,
-            Routine.RETAKE.value,
-        ):
+        for routine in (Routine.MARK.value, Routine.FACTOR.value, Routine.CORRECT.value):
             execute(tape, routine, memory, pending)
         for lane in range(LANES):
-            if pending[lane]:
-                size, network_size = np.sqrt(memory[SIZE, lane]), np.sqrt(memory[NETWORK_SIZE, lane])
-                solved[lane] = size < TOLERANCE or _chatters(iteration, size, earlier[lane], network_size)
-                earlier[lane, 1], earlier[lane, 0] = earlier[lane, 0], size
-                pending[lane] = not solved[lane] and np.isfinite(size)
+            if not pending[lane]:
+                continue
+            size = sizes[lane, iteration] = np.sqrt(memory[SIZE, lane])
+            cycling[lane] |= _cycles(sizes[lane], iteration)
+            cycling[lane] &= memory[NETWORK_SIZE, lane] < SMALL_CYCLE**2
+            if cycling[lane]:
+                if size > (1 - shares[lane] / 2) * sizes[lane, iteration - 1]:  # it has leapt over again
+                    reaches[lane] = min(reaches[lane], size) / 2
+                    solved[lane] = reaches[lane] < NARROWEST * size
+                shares[lane] = min(reaches[lane] / size, 1.0)
+            else:
+                relaxed = iteration > FULL_ITERATIONS and size > NEARLY_LINEAR
+                shares[lane] = UNDER_RELAXATION if relaxed else 1.0
+            memory[SHARE, lane] = shares[lane]
+            solved[lane] |= size < TOLERANCE
+        execute(tape, Routine.RETAKE.value, memory, pending)
+        for lane in range(LANES):
+            pending[lane] &= not solved[lane] and np.isfinite(sizes[lane, iteration])
     return solved

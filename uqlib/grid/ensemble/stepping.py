@@ -19,6 +19,9 @@ SLIVER = 0.1  # of a step, chosen: a shorter rest is taken with it
 # this share; and, if a step took more than these iterations, at the next multiple of this many steps, as
 # lanes share the cost when they renew together.
 STEP_CHANGE, QUICK_ITERATIONS, RENEWAL_PERIOD = 0.05, 2, 4
+LONGEST_PERIOD = (
+    16  # steps. The small errors that old factors leave all lean one way, and add up in the angles.
+)
 # After a prediction that was off by this much, per unit, the next step starts from the last point. Exciters
 # that swing between their limits from step to step make extrapolation worse than none. Chosen on ACTIVSg2000.
 WILD_PREDICTION = 1.0
@@ -142,6 +145,7 @@ def integrate(
         past.times[lane, 0] = memory[TIME, lane] = memory[RATE, lane] = 0.0
         for switch in range(plan.switches.shape[2]):
             switches[switch, lane] = plan.switches[lane % len(plan.ends), 0, switch]
+    execute(tape, Routine.CONNECT.value, memory, alive)
     execute(tape, Routine.BEGIN.value, memory, alive)
     execute(tape, Routine.OBSERVE.value, memory, alive)
     first_sizes = np.zeros(LANES)
@@ -170,6 +174,7 @@ def integrate(
                 past.now[lane] = past.smooth_since[lane] = past.times[lane, past.newest[lane]] = goals[lane]
             lengths[lane] = goals[lane] - past.now[lane]
             shortest[lane] = SHORTEST * lengths[lane]
+        execute(tape, Routine.CONNECT.value, memory, alive & switched)
         execute(tape, Routine.REMEMBER.value, memory, alive & faulted)
 
         behind = alive & (past.now < goals)
@@ -180,7 +185,7 @@ def integrate(
                     end = goals[lane] if end > goals[lane] - SLIVER * lengths[lane] else end
                     rate = 2 / (end - past.now[lane])
                     stale[lane] |= abs(rate - memory[RATE, lane]) > STEP_CHANGE * rate
-                    stale[lane] |= slow[lane] and number % RENEWAL_PERIOD == 0
+                    stale[lane] |= number % (RENEWAL_PERIOD if slow[lane] else LONGEST_PERIOD) == 0
                     slow[lane] &= not stale[lane]
                     memory[TIME, lane], memory[RATE, lane] = end, rate
             smooth = behind & ~switched

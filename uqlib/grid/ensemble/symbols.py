@@ -8,6 +8,7 @@ an expression that was built before is found again.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from operator import add, mul
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,15 @@ class Graph:
     def operands(self, number: int) -> list[Value]:
         pairs = zip(self.scales(number), self.inputs(number), strict=True)
         return [scale if operand == ONE else Symbol(self, scale, operand) for scale, operand in pairs]
+
+    def leaves(self, values: Iterable[Value]) -> set[int]:
+        """The leaves that these values depend on, those behind a flag included."""
+        seen, waiting = set(), [value.node for value in values if varies(value)]
+        while waiting:
+            if (node := waiting.pop()) not in seen:
+                seen.add(node)
+                waiting += self.inputs(node)
+        return {node for node in seen if self.nodes[node][0] == LEAF}
 
 
 class _Arithmetic:
@@ -137,6 +147,54 @@ class Complex(_Arithmetic):
     def __mul__(self, other: Value) -> Complex:
         a, b, c, d = self.real, self.imag, real(other), imag(other)
         return Complex(a * c - b * d, a * d + b * c)
+
+
+class Store:
+    """Turns expressions into stored quantities, so that one routine works them out and others read them."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._leaves: dict[int, Symbol] = {}
+
+    def __call__(self, value: Value) -> Value:
+        if type(value) is Complex:
+            return Complex(self(value.real), self(value.imag))
+        if not varies(value):
+            return value
+        if value.node not in self._leaves:
+            self._leaves[value.node] = self._graph.leaf()
+        return value.scale * self._leaves[value.node]
+
+    def assignments(self) -> Assignments:
+        return [(leaf, Symbol(self._graph, 1.0, node)) for node, leaf in self._leaves.items()]
+
+
+class Substitution:
+    """Rewrites values with each defined leaf replaced. A definition may read others, but not in a loop."""
+
+    def __init__(self, graph: Graph, definitions: Assignments) -> None:
+        self._graph = graph
+        self._definitions = {leaf.node: value for leaf, value in definitions}
+        self._rewritten: dict[int, Value] = {}
+
+    def __call__(self, value: Value) -> Value:
+        waiting = [value.node] if varies(value) else []
+        while waiting:
+            if (node := waiting.pop()) in self._rewritten:
+                continue
+            defined = node in self._definitions
+            parts = [self._definitions[node]] if defined else self._graph.operands(node)
+            if missing := [part.node for part in parts if varies(part) and part.node not in self._rewritten]:
+                waiting += [node, *missing]
+            elif parts:
+                operation = _OPERATIONS[self._graph.nodes[node][0]]
+                self._rewritten[node] = operation(*map(self._known, parts))
+            else:
+                self._rewritten[node] = Symbol(self._graph, 1.0, node)
+        return self._known(value)
+
+    def _known(self, value: Value) -> Value:
+        return value.scale * self._rewritten[value.node] if varies(value) else value
 
 
 def varies(value: Value) -> bool:
@@ -264,3 +322,19 @@ def where(condition: Value, a: Value, b: Value) -> Value:
     if not varies(condition):
         return a if condition else b
     return a if operand(a) == operand(b) else _record(SELECT, np.where, condition, a, b)
+
+
+_OPERATIONS: dict[int, Callable[..., Value]] = {
+    LEAF: lambda definition: definition,
+    ADD: add,
+    MULTIPLY: mul,
+    RECIPROCAL: reciprocal,
+    SQRT: sqrt,
+    SIN: sin,
+    COS: cos,
+    EXP: exp,
+    LOG: log,
+    POSITIVE: lambda gap: less(0.0, gap),
+    SELECT: where,
+    ARCTAN2: arctan2,
+}

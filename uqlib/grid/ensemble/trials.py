@@ -35,10 +35,9 @@ def trial_matrices(
     copies = [[(problem.graph.leaf(), Symbol(problem.graph, 1.0, node)) for node in part] for part in entries]
     groups = [problem.variables, problem.parameters, problem.switches, [problem.rate]]
     groups += [[leaf for leaf, _ in part] for part in copies]
-    tape = assemble(
-        problem.graph, [initial, problem.guess, *copies], [leaf for group in groups for leaf in group]
-    )
-    initialise, guess, copy_flow_matrix, copy_matrix = range(4)
+    routines = [initial, problem.guess, problem.connect, *copies]
+    tape = assemble(problem.graph, routines, [leaf for group in groups for leaf in group])
+    initialise, guess, connect, copy_flow_matrix, copy_matrix = range(len(routines))
     memory, every = allocate(tape.rows), np.ones(LANES, bool)
     ends = np.cumsum([len(group) for group in groups])
     x, parameters, switches, rate, *values, _ = np.split(memory[FIRST_PINNED:], ends)
@@ -69,6 +68,7 @@ def trial_matrices(
     switches[:] = np.array(problem.nominal_switches)[:, None]
     either_way(switches, problem.device_switches)
     rate[:] = 2 / np.resize(STEPS, LANES)
+    execute(tape, connect, memory, every)
     execute(tape, copy_matrix, memory, every)
 
     for source, nodes, numbers in zip((flow_matrix, matrix), entries, values, strict=True):

@@ -15,11 +15,9 @@ import numpy as np
 from andes.core.discrete import Limiter
 
 from uqlib.grid.devices.catalogue import System
-from uqlib.grid.job import Address, Job
+from uqlib.grid.job import FLOW_ITERATIONS, FLOW_TOLERANCE, Address, Job
 
-FLOW_ITERATIONS = 25  # as in ANDES
-FLOW_TOLERANCE = 1e-7  # on Newton's last correction, as in the ensemble engine
-FLOW_MISMATCH = 1e-2  # per unit: far more than such a correction leaves, unless the Jacobian was singular
+FLOW_MISMATCH = 1e-2  # per unit: far more than the tolerance leaves, unless the Jacobian was singular
 
 _ANDES_IN_USE = threading.RLock()
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from andes.core.discrete import AntiWindup, RateLimiter
 
+from uqlib.grid.ensemble.network import add_flows
 from uqlib.grid.ensemble.problem import Problem
-from uqlib.grid.ensemble.symbols import Complex, Graph, Value, varies, where
+from uqlib.grid.ensemble.symbols import Graph, Store, Value, where
 from uqlib.grid.ensemble.tracing import flags
 from uqlib.grid.ensemble.tracing.devices import Device
-from uqlib.grid.ensemble.tracing.lines import line_flows
+from uqlib.grid.ensemble.tracing.lines import admittance_matrix
 from uqlib.grid.ensemble.tracing.starting import start_device
 from uqlib.grid.ensemble.tracing.switching import Switchboard
 from uqlib.grid.job import CENTRE, LOAD_MIX, LOAD_MODELS, Address, Job, Unsupported
@@ -48,6 +49,7 @@ class _Tracer:
 
         self.graph, self.states = Graph(), system.dae.n
         self.devices = {name: self._devices(model, loaded[name]) for name, model in self.models.items()}
+        self.lines = self.devices.get("Line", [])
         self.problem = problem = Problem(self.graph, system.dae.xy.copy(), len(job.device_columns))
         for start, part in zip((0, self.states), solution, strict=True):
             problem.nominal_flow |= dict(enumerate(part, start))
@@ -114,6 +116,8 @@ class _Tracer:
         self._start(models, values, "pflow", time=-1.0)
         problem.guess = [(problem.variables[address], values[address]) for address in problem.nominal_flow]
         residuals, _ = self._evaluate(self._all(models), problem.variables, {})
+        problem.admittances = admittance_matrix(self.lines, problem.angles)
+        add_flows(problem, problem.admittances, problem.variables, residuals)
         for address in self._islanded():
             residuals[address] = 0.0
         problem.flow = {address: residuals[address] for address in problem.nominal_flow}
@@ -135,6 +139,7 @@ class _Tracer:
         running = self._all(self._running())
         self._evaluate(running, values, on, hold=True)  # what depends on a state that this moves shows next
         residuals, _ = self._evaluate(running, values, on, hold=True)
+        add_flows(problem, problem.admittances, values, residuals)
         for address, unit in self.units.items():
             residuals[address] = where(on[unit], residuals[address], 0.0)
         for address in [*system.no_check_init, *self._islanded()]:
@@ -190,7 +195,8 @@ class _Tracer:
         residuals: list[Value] = [np.float64(0)] * len(values)
         bounds = {}
         for device in devices:
-            model = device.model
+            if (model := device.model).class_name == "Line":  # they act through the admittance matrix
+                continue
             device.load(values)
             flags.settle(device)
             slopes = _slopes(device)
@@ -204,10 +210,7 @@ class _Tracer:
                 if hold:
                     slopes[name] = where(is_held, 0.0, slopes[name])
                     device[name] = values[device.addresses[name]] = limited
-            if model.class_name == "Line":
-                balances = line_flows(device)
-            else:
-                balances = device.call(model.calls.g) if callable(model.calls.g) else []
+            balances = device.call(model.calls.g) if callable(model.calls.g) else []
             unit = self.board.unit_of(device)
             for name, term in [*slopes.items(), *zip(model.cache.algebs_and_ext, balances, strict=False)]:
                 if (address := device.addresses.get(name)) is not None:
@@ -217,12 +220,13 @@ class _Tracer:
 
     def dynamics(self) -> None:
         problem, everything = self.problem, self._all(self.models)
-        running = self._all(self._running())
+        running, store = self._all(self._running()), Store(self.graph)
         for device in everything:
             device.initial = dict(device)
-            device.update({name: self._stored(value) for name, value in device.items()})
+            device.update({name: store(value) for name, value in device.items()})
             device["dae_t"], device.rate = problem.time, problem.rate
             device.load(problem.variables)
+        problem.initial += store.assignments()  # what initialisation worked out is kept for the run
         board, switches = self.board, self.board.switches
         board.connect(everything)
         on = {name: switches["on", *name] for name in board.units}
@@ -230,6 +234,10 @@ class _Tracer:
         problem.device_switches = board.device_switches
         problem.running = {address: on[unit] for address, unit in self.units.items()}
         problem.equations, problem.bounds = self._evaluate(running, problem.variables, on)
+        problem.admittances = admittance_matrix(self.lines, problem.angles)
+        capacitors = [line for line in self.lines if line.table["x"][line.position] < 0]
+        ends = {line.addresses[end] for line in capacitors for end in ("a1", "a2")}
+        problem.resonant = {bus for bus, angle in enumerate(problem.angles) if angle in ends}
         for bus, (angle, voltage) in enumerate(zip(problem.angles, problem.voltages, strict=True)):
             square = problem.variables[voltage] ** 2
             problem.equations[angle] += switches.get(("conductance", bus), 0.0) * square
@@ -263,15 +271,6 @@ class _Tracer:
             return 1.0
         device = self._device(model, idx)
         return self.board.live(self.owners[device.addresses[name]] if name in device.addresses else device)
-
-    def _stored(self, value: Value) -> Value:
-        """What initialisation worked out, kept for the run."""
-        if isinstance(value, Complex):
-            return Complex(self._stored(value.real), self._stored(value.imag))
-        if not varies(value):
-            return value
-        self.problem.initial.append((leaf := self.graph.leaf(), value))
-        return leaf
 
 
 def _refuse_hand_written(model: Any) -> None:

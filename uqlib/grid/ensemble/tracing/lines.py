@@ -1,28 +1,30 @@
-"""A line's flows in the form that costs least. Lines are most of a large grid's work."""
+"""The lines as an admittance matrix, read off ANDES's own equations."""
 
-import numpy as np
+from collections import defaultdict
 
-from uqlib.grid.ensemble.symbols import Value, cos, sin
+from uqlib.grid.ensemble.problem import Admittances
+from uqlib.grid.ensemble.symbols import Complex
 from uqlib.grid.ensemble.tracing.devices import Device
 
 
-def line_flows(line: Device) -> list[Value]:
-    """ANDES's terms for the buses at both ends, each as A v1^2 + B v2^2 + v1 v2 (C cos a12 + D sin a12).
+def admittance_matrix(lines: list[Device], angles: list[int]) -> Admittances:
+    """By the buses' positions among `angles`. Every bus has an entry on the diagonal."""
+    positions = {address: bus for bus, address in enumerate(angles)}
+    matrix: Admittances = {bus: defaultdict(lambda: Complex(0.0, 0.0)) for bus in positions.values()}
+    for line in lines:
+        i, j = positions[line.addresses["a1"]], positions[line.addresses["a2"]]
+        (first, _), (_, second), both = (_currents(line, *at) for at in ((1.0, 0.0), (0.0, 1.0), (1.0, 1.0)))
+        entries = (i, i, first), (i, j, both[0] - first), (j, i, both[1] - second), (j, j, second)
+        for row, column, entry in entries:
+            matrix[row][column] += entry * line["ue"]
+    return {bus: {bus: Complex(0.0, 0.0), **row} for bus, row in matrix.items()}
 
-    The coefficients are read off ANDES's own equations at four points, so the flows share their products.
-    """
-    actual = {name: line[name] for name in ("ue", "v1", "v2", "a1", "a2")}
 
-    def flows_at(v1: float, v2: float, angle: float) -> tuple[Value, ...]:
-        line.update(ue=1.0, v1=v1, v2=v2, a1=angle, a2=0.0)
-        return line.call(line.model.calls.g)
-
-    probes = flows_at(1, 0, 0), flows_at(0, 1, 0), flows_at(1, 1, 0), flows_at(1, 1, np.pi / 2)
+def _currents(line: Device, v1: float, v2: float) -> tuple[Complex, Complex]:
+    """P - jQ into each end, with both angles at 0. At an end with 1 p.u., that is the current."""
+    probe = {"ue": 1.0, "v1": v1, "v2": v2, "a1": 0.0, "a2": 0.0}
+    actual = {name: line[name] for name in probe}
+    line.update(probe)
+    powers = dict(zip(line.model.cache.algebs_and_ext, line.call(line.model.calls.g), strict=True))
     line.update(actual)
-    on, v1, v2, a1, a2 = actual.values()
-    first, second, both = on * v1 * v1, on * v2 * v2, on * v1 * v2
-    in_phase, across = both * cos(a1 - a2), both * sin(a1 - a2)
-    return [
-        a * first + b * second + (aligned - a - b) * in_phase + (crossed - a - b) * across
-        for a, b, aligned, crossed in zip(*probes, strict=True)
-    ]
+    return Complex(powers["a1"], -powers["v1"]), Complex(powers["a2"], -powers["v2"])
