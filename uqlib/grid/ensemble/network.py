@@ -123,8 +123,7 @@ def _eliminate(matrix: Admittances, bus: int) -> dict[int, Complex]:
     row = matrix.pop(bus)
     own = row.pop(bus)
     impedance = s.conj(own) / (own.real**2 + own.imag**2 + FLOATING)
-    shares = {other: -entry * impedance for other, entry in row.items()}
     column = {other: matrix[other].pop(bus) for other in row}
     for i, j in product(row, repeat=2):
-        matrix[i][j] = matrix[i].get(j, 0.0) + column[i] * shares[j]
-    return shares
+        matrix[i][j] = matrix[i].get(j, 0.0) - column[i] * row[j] * impedance
+    return {other: -entry * impedance for other, entry in row.items()}

@@ -6,6 +6,10 @@ from uqlib.grid.ensemble.problem import Admittances
 from uqlib.grid.ensemble.symbols import Complex
 from uqlib.grid.ensemble.tracing.devices import Device
 
+# With this voltage at one end and its reciprocal at the other, each end's power shows one admittance to the
+# last bit. A line's two mutual admittances then come out equal, and share their work and their storage.
+OUTWEIGHS = 2.0**60
+
 
 def admittance_matrix(lines: list[Device], angles: list[int]) -> Admittances:
     """By the buses' positions among `angles`. Every bus has an entry on the diagonal."""
@@ -13,15 +17,16 @@ def admittance_matrix(lines: list[Device], angles: list[int]) -> Admittances:
     matrix: Admittances = {bus: defaultdict(lambda: Complex(0.0, 0.0)) for bus in positions.values()}
     for line in lines:
         i, j = positions[line.addresses["a1"]], positions[line.addresses["a2"]]
-        (first, _), (_, second), both = (_currents(line, *at) for at in ((1.0, 0.0), (0.0, 1.0), (1.0, 1.0)))
-        entries = (i, i, first), (i, j, both[0] - first), (j, i, both[1] - second), (j, j, second)
-        for row, column, entry in entries:
+        mutual, own = _powers(line, 1 / OUTWEIGHS, OUTWEIGHS)
+        entries = [(i, j, mutual), (j, j, own / OUTWEIGHS**2)]
+        own, mutual = _powers(line, OUTWEIGHS, 1 / OUTWEIGHS)
+        for row, column, entry in [*entries, (j, i, mutual), (i, i, own / OUTWEIGHS**2)]:
             matrix[row][column] += entry * line["ue"]
     return {bus: {bus: Complex(0.0, 0.0), **row} for bus, row in matrix.items()}
 
 
-def _currents(line: Device, v1: float, v2: float) -> tuple[Complex, Complex]:
-    """P - jQ into each end, with both angles at 0. At an end with 1 p.u., that is the current."""
+def _powers(line: Device, v1: float, v2: float) -> tuple[Complex, Complex]:
+    """P - jQ into each end with both angles at 0, which at the first is Y11 v1^2 + Y12 v1 v2."""
     probe = {"ue": 1.0, "v1": v1, "v2": v2, "a1": 0.0, "a2": 0.0}
     actual = {name: line[name] for name in probe}
     line.update(probe)
