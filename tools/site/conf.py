@@ -31,6 +31,8 @@ default_role = "code"  # docstrings quote code as Markdown does
 suppress_warnings = ["docutils"]  # and are plain text, not reStructuredText
 autodoc_default_options = {"members": True, "member-order": "bysource"}
 autodoc_typehints = "none"
+autodoc_preserve_defaults = True
+toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
 html_math_renderer = "mathml"
@@ -48,10 +50,12 @@ notebooks/*
 :hidden:
 :glob:
 :caption: Manual
+PAGES
 docs/*
 CHANGELOG*
 ```
 """
+ENTRIES = ("report.finish(", "report.check(", "report.claim(", "report.finding(")
 LATEX = LatexToMathML()
 
 
@@ -61,9 +65,18 @@ def with_github_anchors(text: str, in_notebook: bool) -> str:
     return re.sub(rf"(\]\({page}#)([^()\s]+)", lambda link: link[1] + default_slugify(unquote(link[2])), text)
 
 
+def menu(readme: str) -> str:
+    """The manual's pages come in the order of the README's table of them."""
+    pages = re.findall(r"\]\((docs/\w+)\.md\)", readme.partition("\n## Documentation")[2])
+    return MENU.replace("PAGES", "\n".join(dict.fromkeys(pages)))
+
+
 def is_bookkeeping(cell: NotebookNode) -> bool:
-    only_imports = all(isinstance(line, ast.Import | ast.ImportFrom) for line in ast.parse(cell.source).body)
-    return only_imports or cell.source.startswith(("report.finish(", "report, paper = "))
+    """It opens the notebook's report, or holds nothing but imports and entries in that."""
+    return cell.source.startswith(("report = ", "report, paper = ")) or all(
+        isinstance(line, ast.Import | ast.ImportFrom) or ast.unparse(line).startswith(ENTRIES)
+        for line in ast.parse(cell.source).body
+    )
 
 
 def site_cells(cell: NotebookNode) -> Iterator[NotebookNode]:
@@ -71,7 +84,12 @@ def site_cells(cell: NotebookNode) -> Iterator[NotebookNode]:
     yield cell
     if cell.cell_type != "code":
         return
-    if is_bookkeeping(cell):
+    if is_settings := "parameters" in cell.metadata.get("tags", ()):
+        cell.metadata.mystnb = {
+            "code_prompt_show": "Show the settings",
+            "code_prompt_hide": "Hide the settings",
+        }
+    if is_settings or is_bookkeeping(cell):
         cell.metadata.tags = ["hide-input"]
     outputs, cell.outputs = cell.outputs, []
     for output in outputs:
@@ -94,7 +112,9 @@ def prepare(app: Sphinx, name: str, source: list[str]) -> None:
                 cell.source = with_github_anchors(cell.source, in_notebook=True)
         source[0] = nbformat.writes(notebook)
     else:
-        source[0] = with_github_anchors(source[0], in_notebook=False) + (MENU if name == root_doc else "")
+        source[0] = with_github_anchors(source[0], in_notebook=False) + (
+            menu(source[0]) if name == root_doc else ""
+        )
 
 
 def write_mathml(page: HTML5Translator, node: nodes.Element) -> None:
@@ -110,6 +130,15 @@ def write_mathml(page: HTML5Translator, node: nodes.Element) -> None:
     raise nodes.SkipNode
 
 
+def name_figures(app: Sphinx, page: nodes.document, name: str) -> None:
+    """A notebook's figure has no alternative text, and a screen reader would spell out its file's hash."""
+    for section in reversed(list(page.findall(nodes.section))):  # the innermost first
+        for image in section.findall(nodes.image):
+            image.setdefault(
+                "alt", f'A figure of the section "{section[0].astext()}", whose text describes it'
+            )
+
+
 def add_index(app: Sphinx, error: Exception | None) -> None:
     if error is None:
         shutil.copyfile(app.outdir / f"{root_doc}.html", app.outdir / "index.html")
@@ -118,4 +147,5 @@ def add_index(app: Sphinx, error: Exception | None) -> None:
 def setup(app: Sphinx) -> None:
     app.add_html_math_renderer("mathml", (write_mathml, None), (write_mathml, None))
     app.connect("source-read", prepare)
+    app.connect("doctree-resolved", name_figures)
     app.connect("build-finished", add_index)

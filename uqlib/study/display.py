@@ -124,7 +124,8 @@ def _bar(share: float, low: float, high: float) -> str:
     return (
         '<td class="bar"><svg width="100" height="12" aria-hidden="true">'
         f'<rect width="{share:.1%}" height="12" fill="{BLUE}" opacity=".55"/>'
-        f'<line x1="{low:.1%}" x2="{high:.1%}" y1="6" y2="6" stroke="black" stroke-width="1.5"/></svg></td>'
+        f'<line x1="{low:.1%}" x2="{high:.1%}" y1="6" y2="6" stroke="currentColor" stroke-width="1.5"/>'
+        "</svg></td>"
     )
 
 
