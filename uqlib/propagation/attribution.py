@@ -1,6 +1,7 @@
 """Which input drives an output: Shapley effects over a population, with their errors."""
 
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -89,8 +90,8 @@ class ShapleyEffects:
         rows = record[population.subsample(np.flatnonzero(self.response.evidence.survives[record]), MAX_ROWS)]
         regression = self._regression if np.array_equal(rows, self.rows) else self._regression_on(rows)
         blocks = min(MAX_BLOCKS, len(population.block_starts))
-        block = np.arange(len(rows)) * blocks // len(rows)
-        return np.array([regression(self.scores[rows], block != left_out) for left_out in range(blocks)])
+        starts = np.searchsorted(np.arange(len(rows)) * blocks // len(rows), np.arange(blocks + 1))
+        return np.array([regression(self.scores[rows], slice(*ends)) for ends in pairwise(starts)])
 
     def _surrogate_interval(self, value: np.ndarray, over_time: bool, tail: float) -> Interval:
         response, (low, high) = self.response, (value, value)

@@ -64,7 +64,7 @@ class Response:
         """Where every row was run, nothing is fitted."""
         used = fitted_runs(evidence)
         offset = values[used[0]] if len(used) else np.full(values.shape[1], np.nan)
-        return cls.of(evidence, values, _constant(offset, len(used)))
+        return cls.of(evidence, values, _constant(offset, min(1, len(used))))  # one cell, with no error
 
     @cached_property
     def counted(self) -> np.ndarray:
@@ -108,6 +108,10 @@ class Response:
     def at(self, times: slice) -> np.ndarray:
         """The value of every row at these times: (times, rows)."""
         run_at = self.evidence.run_at
+        if not self.evidence.predicted.any():
+            block = np.ascontiguousarray(self.values[run_at, times].T)
+            block[:, ~self.evidence.survives] = self.offset[times, None]
+            return block
         simulated = np.flatnonzero((run_at >= 0) & self.evidence.survives)
         block = self.modes[:, times].T @ self.scores.T
         block += self.offset[times, None]

@@ -61,21 +61,24 @@ class ShapleyRegression:
         terms = _terms(factors, rows, values / np.sqrt(values.var(0).sum()))
         table = factors(rows, terms)
         self.table = (table - table.mean(0)) / np.maximum(table.std(0), CONSTANT)
+        self.sums, self.products = self.table.sum(0), self.table.T @ self.table
         self.involves = np.zeros((len(terms), rows.shape[1]), bool)
         for row, term in zip(self.involves, terms, strict=True):
             row[[j for j, _ in term]] = True
         self.orders = _orders(rows.shape[1], seed)
 
-    def __call__(self, values: np.ndarray, used: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """Each input's part, (..., M, r, r), of the covariance of `values`, (..., rows, r), over `used`.
+    def __call__(self, values: np.ndarray, left_out: slice = slice(0)) -> np.ndarray:
+        """Each input's part, (..., M, r, r), of the covariance of `values`, (..., rows, r), less some rows.
 
         The parts add up to the covariance that the terms explain, which may be short of the whole.
         """
-        table, values = self.table[used] - self.table[used].mean(0), values[..., used, :]
-        values = values - values.mean(-2, keepdims=True)
-        (count, terms), inputs = table.shape, self.involves.shape[1]
-        gram = table.T @ table / count + RIDGE * np.eye(terms)
-        overlap = np.moveaxis(table.T @ values / count, -2, 0)
+        unused, (terms, inputs) = self.table[left_out], self.involves.shape
+        count = len(self.table) - len(unused)
+        means = (self.sums - unused.sum(0)) / count
+        gram = (self.products - unused.T @ unused) / count - np.outer(means, means) + RIDGE * np.eye(terms)
+        values = values - np.delete(values, left_out, axis=-2).mean(-2, keepdims=True)
+        values[..., left_out, :] = 0
+        overlap = np.moveaxis(self.table.T @ values / count, -2, 0)
         covariance = values.mT @ values / count
         parts = np.zeros((inputs, *covariance.shape))
         for places in self.orders:
