@@ -1,7 +1,6 @@
-"""A year against every line: a study beside the bare engine, and a surrogate's screen beside all runs."""
+"""A year against every line, with every row simulated: a study beside the bare engine."""
 
 import resource
-import sys
 import tempfile
 from pathlib import Path
 
@@ -18,33 +17,29 @@ HOURS = 8760
 METHOD = f"""
     The data is a synthetic year of {HOURS:,} hours: three dependent, persistent wind farms and a daily load.
 
-    **Every row.** The 39-bus case with 1,800 MW of added wind, a five-cycle fault and trip on each of its
+    The grid is the 39-bus case with 1,800 MW of added wind, with a five-cycle fault and trip on each of its
     branches, 5 s runs, and all voltages judged. The study's time runs from reading its file to the finished
     report. The bare engine is `GridModel.stream` on the same runs, with its results thrown away. Both are on
     one core, with the engine's program already recorded.
-
-    **Screening.** WECC 179 with 6,000 MW of added wind, against the trips of two generators of middling
-    size and faults on two lines. Each limit is set at the 5% quantile of 200 pilot runs of each contingency.
-    The screen is given no budget, and is checked against all runs. A contingency that is insecure in every
-    hour is left out of the count. This problem had no part in building the method.
 """
 STUDY = """
-grid = {{ case = "{case}", balance = "all", raise_limits = true }}
+grid = { case = "ieee39/ieee39_full.xlsx", balance = "all", raise_limits = true }
 data.file = "year.csv"
-inputs.load = {{ unit = "MW", load = "all", kind = "error", scale = {load} }}
-outputs.frequency = {{ type = "frequency" }}
-outputs.voltage = {{ type = "voltage", bus = "all" }}
-limits = [
-    {{ output = "frequency", below = {frequency} }},
-    {{ output = "voltage", below = {voltage}, longer_than = 0.5 }},
-]
+inputs.load = { unit = "MW", load = "all", kind = "error", scale = 600 }
+outputs.frequency = { type = "frequency" }
+outputs.voltage = { type = "voltage", bus = "all" }
+limits = [{ output = "frequency", below = 59.7 }, { output = "voltage", below = 0.9, longer_than = 0.5 }]
+run = { duration = 5, workers = 1, store = false }
+"""
+LINES = """
+[[contingencies]]
+each = "line"
+events = [{ type = "bus fault", start = 1.0, clear = 1.083 }, { type = "line trip", time = 1.083 }]
 """
 FARM = """
 plants.wind{k} = {{ bus = {bus}, rating = {rating} }}
 inputs.wind{k} = {{ unit = "MW", generator = "wind{k}", scale = {rating} }}
 """
-FAULT = '[{ type = "bus fault", start = 1.0, clear = 1.083 }, { type = "line trip", time = 1.083 }]'
-TRIP = '[{ type = "generator trip", time = 1.0 }]'
 
 
 def write_year(folder):
@@ -57,19 +52,10 @@ def write_year(folder):
     table.round(dict.fromkeys(table.columns[:4], 4)).to_csv(folder / "year.csv", index=False)
 
 
-def write_study(folder, buses, rating, contingencies, run, **settings):
-    farms = "".join(FARM.format(k=k, bus=bus, rating=rating) for k, bus in enumerate(buses, 1))
-    path = folder / "study.toml"
-    text = f"{STUDY.format(**settings)}{farms}contingencies = [{contingencies}]\n"
-    path.write_text(f"{text}[run]\nworkers = 1\nstore = false\n{run}")
-    return path
-
-
 def every_row(bench, folder):
-    settings = {"case": "ieee39/ieee39_full.xlsx", "load": 600, "frequency": 59.7, "voltage": 0.9}
-    path = write_study(
-        folder, (16, 26, 4), 600, f'{{ each = "line", events = {FAULT} }}', "duration = 5", **settings
-    )
+    path = folder / "study.toml"
+    farms = "".join(FARM.format(k=k, bus=bus, rating=600) for k, bus in enumerate((16, 26, 4), 1))
+    path.write_text(STUDY + farms + LINES)
     study = Study(path)
     next(iter(study.models().values())).simulate(study.data[:1])
 
@@ -97,39 +83,9 @@ def every_row(bench, folder):
     bench.accuracy("The study's peak memory, GB", gigabytes, at_most=2)
 
 
-def screened(bench, folder):
-    machines = uq.describe_case("wecc/wecc_full.xlsx")["GENROU"].sort_values("Sn").index[14:16].tolist()
-    contingencies = f'{{ each = "generator", only = {machines}, events = {TRIP} }}, '
-    contingencies += f'{{ each = "line", only = ["Line_20", "Line_120"], events = {FAULT} }}'
-
-    def run(budget, frequency=0, voltage=0):
-        settings = {"case": "wecc/wecc_full.xlsx", "load": 1500, "frequency": frequency, "voltage": voltage}
-        path = write_study(folder, (30, 80, 140), 2000, contingencies, f"duration = 7\n{budget}", **settings)
-        return uq.run_study(path, report=False, progress=False)
-
-    pilot = run("budget = 200\nlimit_runs = 0").results.values()
-    frequency = np.nanquantile([each.runs.values["frequency"].min(1) for each in pilot], 0.05)
-    voltage = np.nanquantile([each.runs.values["lowest voltage"][:, -1] for each in pilot], 0.05)
-    every, some = run('budget = "all"', frequency, voltage), run("", frequency, voltage)
-    mixed = every["ranking"].query("risk < 1")["contingency"]
-    truth, found = (
-        set(each["insecure"].merge(mixed)[["contingency", "row"]].itertuples(index=False))
-        for each in (every, some)
-    )
-    task = f"Share found of {len(truth):,} insecure pairs of hour and contingency"
-    bench.accuracy(task, len(truth & found) / len(truth), at_least=0.99)
-    bench.accuracy("Pairs wrongly called insecure, over that number", len(found - truth) / len(truth))
-    bench.accuracy(
-        "Share of the runs made", some["ranking"]["runs"].sum() / every["ranking"]["runs"].sum(), at_most=0.1
-    )
-
-
 if __name__ == "__main__":
     benchmark = Benchmark("screen", "A year against every contingency", METHOD)
     with tempfile.TemporaryDirectory() as scratch:
         write_year(Path(scratch))
-        for part in (every_row, screened):
-            if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-                part(benchmark, Path(scratch))
-    if len(sys.argv) == 1:
-        benchmark.save()
+        every_row(benchmark, Path(scratch))
+    benchmark.save()

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import uqlib as uq
-from uqlib.study import runner
+from uqlib.study import runner, screening
 from uqlib.study.assembly import Study
 from uqlib.study.damping import damping_ratio
 from uqlib.study.findings import Findings
@@ -221,14 +221,34 @@ def test_a_limit_that_must_last_has_no_nadir_either_while_the_output_still_falls
     assert not found["record"]["value"].str.startswith("tripped machine").any()
 
 
+# The slack's governor cannot make up for a lack of hydro power, so some rows cannot start.
+STRAINED = HYDRO_ALONE.replace("grid.raise_limits = true", "").replace(
+    "value = 0.0 }", 'value = 0.0 }, { model = "TGOV1", parameter = "VMAX", value = 1.0 }'
+)
+
+
+def test_a_screen_finds_the_rows_that_all_runs_do_and_those_that_cannot_start(tmp_path, monkeypatch):
+    rows = np.random.default_rng(1).uniform(5, 50, (3000, 2))
+    pd.DataFrame(rows, columns=list(DATA)).to_csv(tmp_path / "data.csv", index=False)
+    (tmp_path / "study.toml").write_text(STRAINED)
+    every = uq.run_study(tmp_path / "study.toml", report=False, progress=False)
+    monkeypatch.setattr(screening, "CHEAP_BUS_STEPS", 0)
+    some = uq.run_study(tmp_path / "study.toml", report=False, progress=False)
+    assert every["ranking"]["runs"].item() == 3000 and some["ranking"]["runs"].item() < 420
+    assert 300 < len(every["insecure"]) < 2000 and len(every["cannot_start"]) > 100
+    assert some["insecure"]["row"].tolist() == every["insecure"]["row"].tolist()
+    columns = ["row", "cause", "source"]
+    pd.testing.assert_frame_equal(some["cannot_start"][columns], every["cannot_start"][columns])
+
+
 def test_a_cap_under_which_rows_cannot_start_does_not_meet_the_risk(tmp_path):
-    # The slack's governor cannot make up for much hydro power, so a low cap leaves no operating point.
-    text = HYDRO_ALONE.replace("grid.raise_limits = true", "").replace(
-        "value = 0.0 }", 'value = 0.0 }, { model = "TGOV1", parameter = "VMAX", value = 1.0 }'
-    )
-    found = run(tmp_path, text + '[[caps]]\ninputs = ["hydro"]\nrisk = 0.1')
+    found = run(tmp_path, STRAINED + '[[caps]]\ninputs = ["hydro"]\nrisk = 0.1')
     assert 0 < len(found["cannot_start"]) < 100 and found["caps"]["risk without"].item() > 0.1
     assert np.isnan(found["caps"]["cap [MW]"].item())
+    advice = (
+        r"changes = \[{ model = .TGOV1., parameter = .VMAX., device = .TGOV1_1., .*set raise_limits = true"
+    )
+    assert found["cannot_start"]["account"].str.contains(advice).all()
     runs = found.results["hydro"].runs
     assert np.isnan(runs.values["lowest voltage"][runs.failed]).all()
 

@@ -13,6 +13,7 @@ import pandas as pd
 from uqlib.choices import require_known
 from uqlib.grid import BusFault, GridModel, Input
 from uqlib.grid.cases.case import Case, load_case, locate
+from uqlib.grid.events import Event
 from uqlib.grid.job import Idx
 from uqlib.grid.parameters import apply_changes
 from uqlib.grid.plants import add_plants
@@ -168,30 +169,39 @@ class Study:
             loads, shares = [idx for idx in loads if powers[idx]], list(filter(None, powers.values()))
         return Input("PQ", "p0", loads, scale, added, shares, entry.keep_power_factor is not False)
 
+    @cached_property
+    def _inputs(self) -> dict[str, Input]:
+        return {name: self._as_input(name, entry) for name, entry in self.spec.inputs.items()}
+
+    def _model(self, events: list[Event] | None, duration: float) -> GridModel:
+        grid = self.grid
+        return GridModel(
+            self._files[0],
+            self._inputs | self._parameters(events or []),
+            self.outputs.recorded or {"any": ("Bus", "v", self.case.members("Bus")[0].idx)},
+            duration,
+            step=self.spec.run.step,
+            dynamics=self._files[1],
+            events=events,
+            plants=self.spec.plants,
+            changes=self._changes,
+            balance=None if grid.balance == "slack" else grid.balance,
+            loads=grid.loads,
+            reactive_limits=grid.reactive_limits,
+            raise_limits=grid.raise_limits,
+            accept=grid.accept,
+        )
+
+    def undisturbed(self) -> GridModel:
+        """The model of one step with no event: it gives each row's power flow, and whether it can start."""
+        return self._model([], self.spec.run.step)
+
     def models(self) -> dict[str, GridModel]:
         """One model for each contingency, taking `data` as it is."""
-        grid, run = self.grid, self.spec.run
-        inputs = {name: self._as_input(name, entry) for name, entry in self.spec.inputs.items()}
-        outputs = self.outputs.recorded or {"any": ("Bus", "v", self.case.members("Bus")[0].idx)}
-        models = {}
+        grid, inputs, models = self.grid, self._inputs, {}
         for contingency in self.contingencies:
             try:
-                models[contingency.name] = model = GridModel(
-                    self._files[0],
-                    inputs | self._parameters(contingency),
-                    outputs,
-                    run.duration,
-                    step=run.step,
-                    dynamics=self._files[1],
-                    events=contingency.events,
-                    plants=self.spec.plants,
-                    changes=self._changes,
-                    balance=None if grid.balance == "slack" else grid.balance,
-                    loads=grid.loads,
-                    reactive_limits=grid.reactive_limits,
-                    raise_limits=grid.raise_limits,
-                    accept=grid.accept,
-                )
+                models[contingency.name] = model = self._model(contingency.events, self.spec.run.duration)
                 self.outputs.check_events(model, self.data)
             except ValueError as error:
                 raise ValueError(f"{self.path.name}, contingency {contingency.name!r}: {error}") from None
@@ -209,9 +219,9 @@ class Study:
         units.update({name: model.units[name] for name in units if not units[name] and name in model.units})
         return models
 
-    def _parameters(self, contingency: Contingency) -> dict[str, Input]:
+    def _parameters(self, events: list[Event]) -> dict[str, Input]:
         """A contingency with no fault has none of a fault's parameters."""
-        events, inputs = contingency.events or [], {}
+        inputs = {}
         faults = [place for place, event in enumerate(events, 1) if isinstance(event, BusFault)]
         for name, given in self.spec.parameters.items():
             if given.model is not None:
@@ -233,6 +243,15 @@ class Study:
         is_whole = given.base == "machine" or given.parameter in ("H", "droop")
         count = len(devices) if isinstance(devices, list) and not is_whole else 1
         return Input(model, given.parameter, devices, scale=count, base=given.base)
+
+
+def in_toml(advice: str) -> str:
+    """The simulator's advice, with its Python keywords as the keys of a study file."""
+    change = r'changes = [{ model = "\1", parameter = "\2", device = \3, value = \4 }] under [grid]'
+    advice = re.sub(r"changes=\{\('(\w+)', '(\w+)', (.+?)\): (\S+?)\}", change, advice)
+    return re.sub(
+        r"pass (\w+)=(True|False)", lambda found: f"set {found[1]} = {found[2].lower()} under [grid]", advice
+    )
 
 
 def _unit_of(given: Parameter) -> str:

@@ -33,7 +33,8 @@ class Outputs:
     """With a `case`, `recorded` is what a GridModel must give. Without, another simulator gives each.
 
     An output of many buses or machines has `members`: their recorded names, each with its device's idx.
-    A reduced run has the `shown` outputs, and each limit's severity, on which `reduced_limits` act.
+    A reduced run has the `shown` outputs, and for each limit one column, the peak of its severity, on
+    which `reduced_limits` act.
     """
 
     def __init__(self, spec: Spec, case: Case | None) -> None:
@@ -139,9 +140,10 @@ class Outputs:
                 values[key] = np.where(runs.failed[:, None], extreme, np.nan_to_num(extreme))
         for limit, reduced in zip(self.limits, self.reduced_limits, strict=True):
             name = str(reduced.output)
-            highest[name], labels[name] = self._severity(limit, runs)
+            severity, labels[name] = self._severity(limit, runs)
+            highest[name] = np.fmax.reduce(severity, axis=1, keepdims=True)
             values[name] = np.nan_to_num(highest[name])
-            labels[name + ENDED_EARLY], labels[name + UNDECIDED] = self._endings(limit, runs, highest[name])
+            labels[name + ENDED_EARLY], labels[name + UNDECIDED] = self._endings(limit, runs, severity)
         kept = replace(runs, values=values, lowest=lowest, highest=highest, units=self.shown)
         return replace(
             kept.only([*self.shown, *(str(each.output) for each in self.reduced_limits)]), labels=labels
@@ -253,4 +255,5 @@ class ReducedModel:
             batches.append(
                 self.outputs.reduce(runs, batch["load_lost"].to_numpy()).take(np.arange(len(runs)))
             )
-        return Runs.joined(batches).take(np.argsort(np.concatenate(rows)))
+        runs, order = Runs.joined(batches), np.concatenate(rows)
+        return runs if (np.diff(order) > 0).all() else runs.take(np.argsort(order))

@@ -13,13 +13,13 @@ from uqlib.grid.job import digest
 from uqlib.propagation.evidence import Evidence
 from uqlib.propagation.fits import Fits
 from uqlib.propagation.runs import Simulator
-from uqlib.study.assembly import Study
+from uqlib.study.assembly import Study, in_toml
 from uqlib.study.caps import find_caps
 from uqlib.study.exchange import read_runs
 from uqlib.study.findings import Findings
 from uqlib.study.outcome import Outcome
 from uqlib.study.outputs import ReducedModel
-from uqlib.study.screening import screen, simulate_every_row, simulates_every_row, spread_runs
+from uqlib.study.screening import Screen, simulate_every_row, simulates_every_row, spread_runs
 from uqlib.study.shelf import Shelf
 from uqlib.study.tabulate import tabulate
 from uqlib.threads import one_thread
@@ -68,6 +68,7 @@ def run_study(
                 outcomes[contingency.name] = Outcome.of(study, contingency, Fits(evidence), None)
         say("Working out statistics")
         tables = tabulate(study, outcomes, next(iter(grids.values()), None))
+        tables["cannot_start"]["account"] = tables["cannot_start"]["account"].map(in_toml)
         shelves = [outcome.shelf for outcome in outcomes.values()]
         tables["caps"] = Shelf(
             shelves[0].folder, repr([study.spec.caps, *(each.key for each in shelves)])
@@ -98,7 +99,7 @@ def _simulate(
     simulating = options | {"cache": store if few else None}
     kept_options = {key: value for key, value in simulating.items() if key != "executor"}  # it may be closed
 
-    outcomes = {}
+    screen, outcomes = Screen(study, first, options), {}
     for number, contingency in enumerate(study.contingencies, 1):
         say(f"Contingency {number} of {len(models)}: {contingency.name}")
         model = models[contingency.name]
@@ -106,7 +107,9 @@ def _simulate(
         shelf = Shelf(store / "outcomes", _key(study, model)) if store else Shelf()
         outcome = Outcome.stored(study, shelf, simulator) if stores_outcomes else None
         if outcome is None:
-            fits = (simulate_every_row if every_row else screen)(study, model, simulating)
+            fits = (
+                simulate_every_row(study, model, simulating) if every_row else screen.run(model, simulating)
+            )
             outcome = Outcome.of(study, contingency, fits, simulator)
             if stores_outcomes:
                 outcome.store(shelf)

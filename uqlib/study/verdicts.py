@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from uqlib.grid import Status
 from uqlib.propagation.fits import Fits
 from uqlib.propagation.intervals import Probability
 from uqlib.propagation.risk import assess_risk, z_scores
@@ -14,9 +13,10 @@ from uqlib.propagation.runs import OK, UNSOLVED
 from uqlib.propagation.transforms import subsample
 from uqlib.study.assembly import Study
 from uqlib.study.outputs import ENDED_EARLY, UNDECIDED, at_rows
+from uqlib.study.peaks import SurveyedEvidence
 from uqlib.study.rules import find_rule
+from uqlib.study.survey import CANNOT_START
 
-CANNOT_START = (Status.NO_POWER_FLOW.label, Status.INITIALISATION_FAILED.label)
 POINTS_DRAWN = 400  # of the rows that cross a limit, and as many of the others
 
 
@@ -193,6 +193,7 @@ class Verdicts:
     def _cannot_start(self) -> pd.DataFrame:
         evidence = self.evidence
         rows = np.flatnonzero(~evidence.considered & self._data_rows)
-        source = np.where(evidence.predicted[rows], "predicted", "simulated")
+        surveyed = isinstance(evidence, SurveyedEvidence) and evidence.survey.solved
+        source = np.where(evidence.predicted[rows] & (not surveyed), "predicted", "simulated")
         file_rows = self.study.observations.file_rows[rows]
         return pd.DataFrame({"row": file_rows, "cause": evidence.causes[rows], "source": source})
