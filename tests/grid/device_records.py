@@ -1,8 +1,9 @@
 """A record for every model, and what its published diagram says, written apart from the models' code.
 
-`fields` are in PSS/E's order. `limits` gives, for each limit, what it bounds, in the model's variables.
-`transfer` is the diagram's transfer function from `INPUTS` to `OUTPUTS`, on the machine's base; a name that
-ends in 0 is that variable's starting value. `variants` are other values that must change the response.
+`fields` are in PSS/E's order, if a dyr file can hold the model; a workbook's row also gets the `settings`.
+`limits` gives, for each limit, what it bounds, in the model's variables. `transfer` is the diagram's transfer
+function from `INPUTS` to `OUTPUTS`, on the machine's base; a name that ends in 0 is that variable's starting
+value. `variants` are other values that must change the response: its group's output, or else `outputs`.
 """
 
 from typing import NamedTuple
@@ -21,6 +22,8 @@ class Record(NamedTuple):
     limits: str = ""
     transfer: str = ""
     variants: tuple = ()
+    outputs: str = ""
+    settings: str = ""
 
 
 def _direct_current(gain, limits):
@@ -83,6 +86,17 @@ RECORDS = {
         "-lag(TR) * loop(KA * lag(TA) / (KE + s*TE), s*KF * lag(TF))",
     ),
     "IEEEX1": _direct_current("KF1", DC1)._replace(variants=()),
+    "IEEEX2": Record(
+        f"TR=.02 KA=40 TA=.05 TB=.5 TC=.3 {WIDE} KE=.8 TE=.5 KF=.03 TF1=.9 TF2=.4 {SATURATION}",
+        DC1,
+        "-lag(TR) * loop(lead(TC, TB) * KA * lag(TA), s*KF * lag(TF1) * lag(TF2))"
+        "/ (KE + slope(INT_y0) + s*TE)",
+    ),
+    "ESAC8B": Record(
+        f"TR=.02 KP=20 KI=10 KD=3 TD=.05 KA=1.5 TA=.04 {WIDE} TE=.5 KE=.8 {SATURATION}",
+        DC1,
+        "-lag(TR) * (KP + KI/s + s*KD * lag(TD)) * KA * lag(TA) / (KE + slope(INT_y0) + s*TE)",
+    ),
     "EXDC2": _direct_current("KF1", DC2)._replace(variants=()),
     "ESDC1A": _direct_current("KF", DC1),
     "ESDC2A": _direct_current("KF", DC2)._replace(variants=()),
@@ -206,6 +220,11 @@ RECORDS = {
         "-loop(lag(Tf) * (1 + s*Tr) / (s*r*Tr), R) * lag(Tg) * At"
         "* (1 - s*Tw * (q_y0/2 - qNL)) / (1 + s*Tw * q_y0/2 / 2) - Dt * q_y0/2",
     ),
+    "IEEEG3": Record(
+        "TG=.3 TP=.06 UO=9 UC=-9 PMAX=9 PMIN=-9 Rperm=.05 Rtemp=.4 TR=4 TW=1.2 a11=.5 a13=1.1 a21=1.4 a23=.9",
+        "PMAX PMIN: GATE_y; UO UC: pilot_y",
+        "-loop(lag(TP) / (s*TG), Rperm + Rtemp * wash(TR)) * (a23 - a13 * a21 * s*TW * lag(a11 * TW))",
+    ),
     "GGOV1": Record(
         "Rselect=1 Flag=1 R=.04 Tpelec=.5 maxerr=9 minerr=-9 Kpgov=8 Kigov=2 Kdgov=.5 Tdgov=.3 Vmax=9 "
         "Vmin=-9 Tact=.3 Kturb=1.5 Wfnl=.2 Tb=.3 Tc=.1 Teng=.1 Tfload=.8 Kpload=1.5 Kiload=.7 "
@@ -244,4 +263,96 @@ RECORDS = {
         "HLIM: abs(vsout)",
         "-(K2 * wash(T2))**3 * (K3 * lag(T3) + K4) * (K5 * lag(T5))**2",
     ),
+}
+
+# The models that only ANDES's own formats hold.
+STEAM = RECORDS["TGOV1"]
+DEAD_BAND = "dbL=-.002 dbU=.003"
+MOTOR = "rs=.01 xs=.1 rr1=.02 xr1=.1 xm=3 Hm=1 c1=.1 c2=.15 c3=.3"
+RATED = "Sn=200 Vn=110"
+VIRTUAL = "kw=20 kv=.05 M=6 D=40 Kpvd=.5 Kivd=.02 Kpvq=.5 Kivq=.02"
+FORMING = (
+    "rf=.02 xf=.2 dwmax=75 dwmin=-75 wdrp=.04 Qdrp=.03 Tr=.03 Te=.05 KPi=.3 KIi=2 KPv=2 KIv=4 "
+    "Pmax=9 Pmin=-9 KPplim=.5 KIplim=3 Qmax=9 Qmin=-9 KPqlim=.1 KIqlim=1.5 Tpm=.03"
+)
+SOLAR = (
+    "xc=.05 qmx=9 qmn=-9 v0=.97 v1=1.06 dqdv=-1 fdbd=-.1 ddn=1.5 ialim=9 vt0=.55 vt1=.9 vt2=1.1 vt3=1.5 "
+    "vrflag=.7 ft0=55 ft1=59.7 ft2=60.3 ft3=64 frflag=.7 tip=.05 tiq=.06"
+)
+SOLAR_LIMITS = "qmx qmn: Qlim; ialim: hypot(IpHL_y, IqHL_y)"
+BATTERY = "Tf=1.1 SOCinit=.5 En=1 EtaC=.9 EtaD=.8"
+CONTROL = "PFFLAG=0 VFLAG=0 QFLAG=0 PFLAG=0 PQFLAG=0 Vdip=0 Vup=9"
+
+
+def _forming(fields):
+    return Record(
+        fields, "dwmax dwmin: dw_y; Pmax Pmin: Psig_y; Qmax Qmin: Qsig_y", outputs="Pe Qe", settings="Sn=200"
+    )
+
+
+def _distributed(fields, limits, outputs, *variants):
+    return Record(fields, limits, variants=variants, outputs=outputs, settings="Sn=200 pqflag=1")
+
+
+VEHICLES = _distributed(f"{SOLAR} {BATTERY} pmn=-9", f"{SOLAR_LIMITS}; pmn: Plim", "Pe Qe SOC")
+RECORDS |= {
+    "TG2": Record(
+        "R=.05 pmax=9 pmin=-9 dbl=-.003 dbu=.002 T1=1 T2=4", "pmax pmin: pout", "-lead(T1, T2) / R"
+    ),
+    "TGOV1N": STEAM,
+    "TGOV1DB": Record(f"{STEAM.fields} {DEAD_BAND}", STEAM.limits),
+    "TGOV1NDB": Record(f"{STEAM.fields} {DEAD_BAND}", STEAM.limits),
+    "HYGOVDB": Record(f"{HYDRO} {DEAD_BAND}", RECORDS["HYGOV"].limits),
+    "HYGOV4": Record(
+        "Rperm=.05 Rtemp=.4 UO=9 UC=-9 PMAX=9 PMIN=-9 Tp=.06 Tg=.3 Tr=4 Tw=1.2 At=1.2 Dturb=.5 "
+        "Hdam=1.1 qNL=.08",
+        "PMAX PMIN: GATE_y; UO UC: rate(GATE_y)",
+        "-loop(lag(Tp) / (s*Tg), Rperm + Rtemp * wash(Tr)) * At * Hdam**1.5"
+        "* (1 - s*Tw * (q_y0/2 - qNL) / Hdam) / (1 + s*Tw * q_y0/2 / Hdam / 2) - Dturb * GATE_y0/2",
+    ),
+    "SHAFT5": Record(
+        "MHP=1 MIP=1.5 MLP=2 MEX=.8 KHP=2 KIP=3 KLP=4 KEX=1.5 DHP=2 DIP=2 DLP=2 DEX=2 "
+        "D12=9 D23=9 D34=9 D45=9",
+        outputs="dHP dEX",
+    ),
+    "Motor3": Record(MOTOR, outputs="p q", settings=RATED),
+    "Motor5": Record(f"{MOTOR} rr2=.02 xr2=.08", outputs="p q", settings=RATED),
+    "ZIP": Record(
+        "kpp=20 kpi=30 kpz=50 kqp=10 kqi=20 kqz=70",
+        variants=("kpp=50 kpz=20", "kpi=60 kpz=20", "kqp=60 kqz=20", "kqi=70 kqz=20"),
+        outputs="v a",
+    ),
+    "FLoad": Record("ap=1.5 aq=2 bp=4 bq=-9", outputs="v a"),
+    "BusFreq": Record("Tf=.15 Tw=.2", outputs="f"),
+    "BusROCOF": Record("Tf=.05 Tw=.2 Tr=.15", outputs="Wf_y"),
+    "PMU": Record("Ta=.1 Tv=.1", outputs="am vm"),
+    "PLL1": Record("Kp=.01 Ki=.01 Tf=.03 Tp=.04", outputs="am"),
+    "PLL2": Record("Kp=.05 Ki=.2", outputs="am"),
+    "REGCV1": Record(
+        f"{VIRTUAL} Tc=.02 ra=.02 xs=.2 KpId=.05 KiId=.01 KpIq=.05 KiIq=.01",
+        outputs="Pe Qe",
+        settings="Sn=200",
+    ),
+    "REGCV2": Record(f"{VIRTUAL} Tid=.03 Tiq=.04", outputs="Pe Qe", settings="Sn=200"),
+    "REGF3": _forming(FORMING),
+    "REGF1": _forming(FORMING),
+    "REGF2": _forming(f"{FORMING} mf=.5 dd=.11"),
+    "PVD1": _distributed(SOLAR, SOLAR_LIMITS, "Pe Qe", "recflag=0", "vrflag=0", "frflag=0"),
+    "ESD1": _distributed(f"{SOLAR} {BATTERY}", SOLAR_LIMITS, "Pe Qe SOC", "SOCmin=.49", "SOCmax=.4"),
+    "EV1": VEHICLES,
+    "EV2": VEHICLES._replace(settings=f"{VEHICLES.settings} pcap=1"),
+    "REGCP1": Record("Khv=.7 Lvpnt1=.9", outputs="Pe Qe", settings="Sn=200"),
+    "REECA1E": Record("Kf=10 Kdf=1", outputs="Pe", settings=CONTROL),
+    "REECA1G": Record("Kf=10", outputs="Pe", settings=CONTROL),
+    "WTDS": Record("H=1 D=1", outputs="wg"),
+}
+
+# Every other model, but for the renewable plants of test_renewables.py and those that are refused.
+WITHOUT_RECORD = {
+    "has a test of its own": "DGPRCT1 Netted",
+    "is part of the network": "Bus Line Jumper Fortescue PQ PV Slack Shunt ShuntTD ShuntSw",
+    "is part of a direct-current power flow": "VSCShunt Node Ground R L C RCp RCs RLs RLCs RLCp",
+    "is an event": "Toggle Fault Alter",
+    "needs a file, which is refused": "TimeSeries PLBVFU1",
+    "only sums up the grid": "Summary Output Area ACE ACEc COI FreqDiv",
 }

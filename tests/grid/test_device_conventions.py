@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from device_bench import disturbed, parse, record, simulate, write_grid
 from device_records import RECORDS, ROUND
+from test_devices import IN_DYR_FILES
 
 from uqlib.grid import BusFault, GeneratorTrip, GridModel, describe_case
 from uqlib.grid.stock.system import build_system, initialise, quiet, solve_power_flow
@@ -118,12 +119,30 @@ def test_links_and_limits_under_large_disturbances(files):
     assert len(on_limit) > 10 and np.ptp(run["PI1_integral"][on_limit[:10]]) < 1e-4
 
 
+def test_an_overloaded_compound_source_cuts_off_its_regulator_too(files):
+    """With no current feed, a deep dip leaves the source less than 0.78 of the field current."""
+    outputs = {name: ("IEEET3", name, "2 1") for name in ("vout", "LA3_y")}
+    paths = files(unit(2, "IEEET3", IEEET3="KI=0 KP=1.8"))
+    (run,) = simulate(disturbed(paths, {}, outputs, {0.1: 0.3}, {}, t_end=0.3))
+    assert run["LA3_y"][-1] > 3
+    assert run["vout"][-1] == pytest.approx(run["vout"][0] * np.exp(-0.2 * 0.9 / 0.5), rel=0.01)
+
+
+def test_records_with_nothing_to_act_on_are_named_in_plain_words(files):
+    records = unit(2, "GENCLS", "SEXS") + unit(9, "GENROU") + "2 'USRMDL' 1 'MYGOV' 5 0 0 1 1 0 0.5 /\n"
+    assert sorted(describe_case(*files(records)).departures) == [
+        "GENROU: The record would be skipped, as it has no generator in the power flow to act on (9 1)",
+        "SEXS: The record would be skipped, as it has no field winding in a GENCLS to act on (2 1)",
+        "USRMDL: There is no such model, so it would be skipped (MYGOV at 2 1)",
+    ]
+
+
 def test_every_model_comes_through_a_bolted_fault_and_a_trip(files):
     others = {"IEEEVC": ("SEXS",)} | dict.fromkeys(
         ("IEEEST", "IEE2ST", "ST2CUT", "PSS2A", "PSS2B"), ("SEXS",)
     )
     others |= dict.fromkeys(("STAB1", "STAB2A"), ("SEXS",))
-    models = [model for model in RECORDS if model != "CSVGN1"]
+    models = [model for model in RECORDS if model in IN_DYR_FILES - {"CSVGN1"}]
     paths = files(*(unit(bus, *others.get(model, ()), model) for bus, model in enumerate(models, 2)))
     buses = range(2, 2 + len(models))
     events = [BusFault(bus, 0.05, 0.1) for bus in buses] + [GeneratorTrip(f"{bus} 1", 0.3) for bus in buses]

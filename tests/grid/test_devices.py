@@ -1,22 +1,36 @@
-"""Every model of a machine or its controls, against device_records.py.
+"""Every model of a machine, a control, a load or a meter, against device_records.py.
 
 Each record gets a unit of its own. They do not affect each other, so one sample changes a parameter of each.
 """
 
 import json
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 from device_bench import AT_REST, STEP, disturbed, parse, record, simulate, write_grid
-from device_records import RECORDS, ROUND, UNUSED
+from device_records import CONTROL, RECORDS, ROUND, UNUSED, WITHOUT_RECORD
+from test_renewables import FIELDS
 
 from uqlib.grid import describe_case
-from uqlib.grid.devices import catalogue, renewable
+from uqlib.grid.cases.case import load_case
+from uqlib.grid.devices import catalogue, inherited
 from uqlib.grid.stock.engine import StockEngine
 from uqlib.grid.stock.system import build_system, initialise, quiet, solve_power_flow
 
 GROUPS = {model.__name__: group for model, group in catalogue.catalogue()}
+BLANKS = {model.__name__: model(system=None, config=None) for model, _ in catalogue.catalogue()}
+IN_DYR_FILES = {name for name, model in BLANKS.items() if "dyr_fields" in vars(type(model))}
+# What a workbook's model, or any of a group, acts on, beside a machine or in its place.
+CONVERTER = {"REGCA1": "Sn=200"}
+HOSTS = {
+    "REGCP1": {"PLL2": "Kp=.05 Ki=.2"},
+    "DynLoad": {"PQ": "p0=1 q0=.5 Vn=110"},
+    "RenExciter": CONVERTER,
+    "RenGovernor": CONVERTER | {"REECA1": CONTROL},
+}
+WITHOUT_MACHINE = ("SynGen", "RenGen", "RenExciter", "RenGovernor", "DG")
 OUTPUTS = {"Exciter": "vout", "TurbineGov": "pout", "PSS": "vsout", "VoltComp": "vcomp"}
 INPUTS = {"Exciter": "v", "TurbineGov": "omega", "PSS": "omega"}
 RATING = 2.0  # of each unit, on the system base
@@ -25,6 +39,7 @@ EXCITER = "TATB=.2 TB=4 K=30 TE=.06 EMIN=-60 EMAX=60"
 # Whole numbers, which variants change. The rest act only with a second shaft, a reversed field current, a
 # stabiliser or a limit, and have tests of their own below.
 NOT_SCALED = {"MODE", "MODE2", "M", "N", "Rselect", "Flag", "CSWITCH", "VOSc", "rcrfd"}
+NOT_SCALED |= set(parse(RECORDS["ZIP"].fields))  # they add up to 100
 ONLY_IN_LIMITS = {("EXST1", "KC"), ("EXAC4", "KC"), ("ESST1A", "KC"), ("CSVGN1", "CBASE")}
 # A parameter is scaled by 0.8, unless that would start its unit past a limit or change too little.
 FACTORS = {
@@ -37,8 +52,10 @@ FACTORS = {
     "Aset": 0.3,
     "Ka": 0.3,
     "db": 4,
+    "D12": 4,
 }
 FACTORS |= {"VCU": 0.75, "VCL": 1.2, "ST2CUT.VCU": 0.1, "ST2CUT.VCL": 0.1}
+FACTORS |= dict.fromkeys(("v1", "vt2", "vt3", "ft2", "ft3"), 1.01) | dict.fromkeys(("ft0", "ft1"), 0.99)
 
 
 class Unit(NamedTuple):
@@ -55,8 +72,12 @@ class Unit(NamedTuple):
         return parse(RECORDS[self.model].fields) | parse(self.variant)
 
     @property
+    def outputs(self):
+        return RECORDS[self.model].outputs.split() or [OUTPUTS.get(GROUPS[self.model], "Qe")]
+
+    @property
     def output(self):
-        return OUTPUTS.get(GROUPS[self.model], "Qe")
+        return self.outputs[0]
 
     @property
     def limits(self):
@@ -65,12 +86,38 @@ class Unit(NamedTuple):
         return {name: (text, self.values[name] > 0) for names, text in entries for name in names.split()}
 
     def records(self):
-        group, records = GROUPS[self.model], {self.model: self.values}
-        if group not in ("SynGen", "RenGen"):
+        group, records = GROUPS[self.model], {self.model: self.values} if self.model in IN_DYR_FILES else {}
+        if group not in WITHOUT_MACHINE:
             records["GENROU"] = parse(ROUND)
         if group in ("PSS", "VoltComp"):
             records["SEXS"] = parse(EXCITER)
         return "".join(record(self.bus, *item) for item in records.items())
+
+    def rows(self, machines):
+        """What a workbook adds to the records. Generators are numbered as their buses."""
+        if self.model in IN_DYR_FILES:
+            return
+        known = {"bus": self.bus, "gen": self.bus, "syn": machines.get(self.bus), "sg": machines[1]}
+        hosts = HOSTS.get(self.model) or HOSTS.get(GROUPS[self.model], {})
+        rows = {model: parse(text) for model, text in hosts.items()}
+        rows[self.model] = parse(RECORDS[self.model].settings) | self.values
+        for model, row in rows.items():
+            for key, link in BLANKS[model].idx_params.items():
+                if link.get_property("mandatory") or link.model in map(GROUPS.get, hosts):
+                    row[key] = known.get(key, self.name)
+            yield model, {"idx": self.name, "name": self.name} | row
+
+
+def write_workbook(folder, units):
+    """The units' raw and dyr files, as read, with the rows of the models that those cannot hold."""
+    files = write_grid(folder, [unit.bus for unit in units], "".join(unit.records() for unit in units))
+    read = [(model, row) for model, row in load_case(*files).devices if model != "Netted"]
+    machines = {row["bus"]: row["idx"] for model, row in read if GROUPS[model] == "SynGen"}
+    tables = defaultdict(list)
+    for model, row in read + [row for unit in units for row in unit.rows(machines)]:
+        tables[model].append(row)
+    (path := folder / "units.json").write_text(json.dumps(tables))
+    return path, None
 
 
 CHOICES = [(model, variant) for model, entry in RECORDS.items() for variant in ("", *entry.variants)]
@@ -84,9 +131,7 @@ class Bench:
     """All the units in one grid, with the fields of the plain ones as its inputs."""
 
     def __init__(self, folder):
-        self.files = write_grid(
-            folder, [unit.bus for unit in UNITS], "".join(unit.records() for unit in UNITS)
-        )
+        self.files = write_workbook(folder, UNITS)
         self.case = describe_case(*self.files)
         self.fields = {unit: self._fields(unit) for unit in PLAIN.values()}
         inputs = {f"{u.bus} {name}": (u.model, name, u.name) for u in self.fields for name in self.fields[u]}
@@ -97,17 +142,18 @@ class Bench:
 
     def _fields(self, unit):
         names = [name for name, value in unit.values.items() if value and name not in UNUSED | NOT_SCALED]
-        return ["M" if name == "H" else name for name in names]
+        return ["M" if name == "H" and GROUPS[unit.model] == "SynGen" else name for name in names]
 
     def _variables(self, unit):
         read = {
             name for text, _ in unit.limits.values() for name in compile(text.strip(), "", "eval").co_names
         }
-        return {unit.output} | read & set(self.case.variables(unit.model).index)
+        return set(unit.outputs) | read & set(self.case.variables(unit.model).index)
 
     def evaluate(self, unit, text, run):
         names = {name: run[f"{unit.bus} {name}"] for name in self._variables(unit)}
-        return eval(text, unit.values | names | {"rate": lambda x: np.diff(x, prepend=x[0]) / STEP})
+        words = {"hypot": np.hypot, "rate": lambda x: np.diff(x, prepend=x[0]) / STEP}
+        return eval(text, unit.values | names | words)
 
     def with_changes(self, changes):
         """The run for each (unit, field) in `changes`, with that field at its new value."""
@@ -122,8 +168,8 @@ class Bench:
         return {key: runs[row] for key, row in rows.items()}
 
     def movement(self, unit, run):
-        name = f"{unit.bus} {unit.output}"
-        return np.abs(run[name] - self.nominal[name]).max()
+        names = [f"{unit.bus} {name}" for name in unit.outputs]
+        return max(np.abs(run[name] - self.nominal[name]).max() for name in names)
 
 
 @pytest.fixture(scope="module")
@@ -133,9 +179,9 @@ def bench(tmp_path_factory, grid_cache):
         yield Bench(tmp_path_factory.mktemp("units"))
 
 
-def test_every_model_has_a_record():
-    readable = {model.__name__ for model in catalogue.MODELS if "dyr_fields" in vars(model)}
-    assert readable - {model.__name__ for model in renewable.MODELS} == set(RECORDS)
+def test_no_model_that_a_case_can_hold_is_left_out():
+    named = [*RECORDS, *FIELDS, *inherited.UNUSABLE, *" ".join(WITHOUT_RECORD.values()).split()]
+    assert sorted(named) == sorted(GROUPS)
 
 
 @pytest.mark.parametrize("model", catalogue.MODELS, ids=lambda model: model.__name__)
@@ -152,7 +198,7 @@ def test_observables_follow_those_that_they_read(model):
 def test_each_field_reaches_the_parameter_of_its_name(bench, unit):
     rows = json.loads(bench.grid.job.case)["devices"]
     (row,) = [row for model, row in rows if (model, row.get("name")) == (unit.model, unit.name)]
-    row["H"] = row.get("M", 0) / 2
+    row.setdefault("H", row.get("M", 0) / 2)
     assert all(row.get(name, 0) == value for name, value in unit.values.items())
 
 
@@ -189,7 +235,8 @@ def test_a_unit_is_not_moved_by_the_others(bench, scaled):
 
 @pytest.mark.parametrize("model", [model for model, entry in RECORDS.items() if entry.variants])
 def test_each_variant_has_a_response_of_its_own(bench, model):
-    responses = [bench.nominal[f"{u.bus} {u.output}"] for u in UNITS if u.model == model]
+    units = [unit for unit in UNITS if unit.model == model]
+    responses = [np.array([bench.nominal[f"{u.bus} {name}"] for name in u.outputs]) for u in units]
     assert all(np.abs(a - b).max() > NOTICEABLE for k, a in enumerate(responses) for b in responses[:k])
 
 
@@ -216,10 +263,14 @@ def test_each_limit_binds(bench, tightened, unit):
 
 
 def test_both_engines_run_every_model(bench):
-    stock = simulate(bench.grid, [bench.grid.base_sample], StockEngine)[0]
-    swings = {unit: np.ptp(bench.nominal[f"{unit.bus} {unit.output}"]) for unit in UNITS}
-    gaps = {unit: bench.movement(unit, stock) / swing for unit, swing in swings.items()}
-    assert {unit: gap for unit, gap in gaps.items() if gap > 0.05} == {}
+    """Stock ANDES is slow, so this ends after the dip, the fall of frequency and the start of the swell."""
+    outputs = {f"{u.bus} {name}": (u.model, name, u.name) for u in UNITS for name in u.outputs}
+    (stock,) = simulate(disturbed(bench.files, {}, outputs, t_end=1.6), engine=StockEngine)
+    ensemble = {name: bench.nominal[name] for name in outputs}
+    gaps = {
+        name: np.abs(y - ensemble[name][: len(y)]).max() / np.ptp(ensemble[name]) for name, y in stock.items()
+    }
+    assert {name: gap for name, gap in gaps.items() if gap > 0.05} == {}
 
 
 @pytest.fixture(scope="module")
@@ -228,6 +279,7 @@ def linearised(bench):
     system = build_system(bench.grid.job)
     with quiet():
         system.GGOV1.db.v[:] = -1e-12  # a dead band has no slope
+        system.TG2.dbl.v[:], system.TG2.dbu.v[:] = 1e-12, -1e-12
         assert solve_power_flow(system) and initialise(system)
     dae, jacobian = system.dae, np.zeros((system.dae.n + system.dae.m,) * 2)
     for block, row, column in (

@@ -286,22 +286,77 @@ def solved_buses(voltage, kind=1):
     return ["1,'A',230,3", f"2,'B',230,{kind},1,1,1,{abs(voltage):.5f},{np.degrees(np.angle(voltage)):.4f}"]
 
 
+SOLVED = fed_through(0.1j, drawn=lambda v: LOAD - (0.5 + 0.1j))  # with 50 MW and 10 Mvar made at bus 2
+
+
 @pytest.mark.parametrize(
-    ("kind", "record", "note"),
+    ("kind", "record", "departure"),
     [
         (2, {"v": 1.05, "limits": (-10, 10)}, None),
-        (2, {"v": 1.05, "limits": (-5, 5)}, "reactive limits"),
-        (2, {"v": 1.05}, "set points"),
+        (2, {"v": abs(SOLVED) + 3e-4}, None),
+        (2, {"v": abs(SOLVED), "limits": (-5, 5)}, "reactive limits"),
         (1, {"v": 1.05}, "bus types"),
     ],
 )
-def test_a_solved_file_starts_at_its_own_solution(files, kind, record, note):
-    voltage = fed_through(0.1j, drawn=lambda v: LOAD - (0.5 + 0.1j))
+def test_a_solved_file_starts_at_its_own_solution_unless_that_is_ambiguous(files, kind, record, departure):
     units = [unit(1, 1), unit(2, 1, 50, 10, **record)]
-    paths = files(machines("2 1"), bus=solved_buses(voltage, kind), generator=units)
-    assert phasor(paths) == pytest.approx(voltage, abs=2e-5)
-    names = {text.partition(":")[0] for text in describe_case(*paths).notes}
-    assert names - {"infinite bus"} == ({note} if note else set())
+    paths = files(machines("2 1"), bus=solved_buses(SOLVED, kind), generator=units)
+    names = [text.partition(":")[0] for text in describe_case(*paths).departures]
+    assert names == ([departure] if departure else [])
+    assert phasor(paths, accept=names) == pytest.approx(SOLVED, abs=2e-5)
+
+
+def test_edits_of_a_solved_file_act(files):
+    def edited(q=10, load=40, **record):
+        units, loads = (
+            [unit(1, 1), unit(2, 1, 50, q, **{"v": abs(SOLVED)} | record)],
+            [f"2,'1',1,1,1,100,{load}"],
+        )
+        return phasor(files(machines("2 1"), bus=solved_buses(SOLVED, 2), generator=units, load=loads))
+
+    assert abs(edited(v=0.972)) == pytest.approx(0.972, abs=1e-6)
+    assert edited(q=5, limits=(-5, 5)) == pytest.approx(
+        fed_through(0.1j, drawn=lambda v: 0.5 + 0.35j), abs=1e-6
+    )
+    assert edited(load=60, limits=(-15, 15)) == pytest.approx(
+        fed_through(0.1j, drawn=lambda v: 0.5 + 0.45j), abs=1e-6
+    )
+    assert edited(on=0) == pytest.approx(fed_through(0.1j), abs=1e-6)
+
+
+def test_a_tightened_limit_acts_where_the_solution_shows_that_limits_were_observed(files):
+    """Bus 3 is a copy of bus 2, whose unit stops on its limit, short of its set point."""
+    buses = solved_buses(SOLVED, 2)
+    paths = files(
+        machines("2 1", "3 1"),
+        bus=[*buses, "3" + buses[1][1:]],
+        load=[f"{bus},'1',1,1,1,100,40" for bus in (2, 3)],
+        generator=[
+            unit(1, 1),
+            unit(2, 1, 50, 10, 1.05, limits=(-10, 10)),
+            unit(3, 1, 50, 10, abs(SOLVED), limits=(-5, 5)),
+        ],
+        branch=["1,2,'1',0,0.1", "1,3,'1',0,0.1"],
+    )
+    assert start(paths, ("GENCLS", "Qe", "3 1")) == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize(
+    ("sections", "message"),
+    [
+        ({"generator": [unit(1, 1), unit(2, 1), unit(2, 2, v=1.03)]}, r"set points: .*\(2 2\)"),
+        (
+            {
+                "generator": [unit(1, 1), unit(2, 1, limits=(0, 0)), unit(2, 2, on=0)],
+                "load": ["2,1,1,1,1,600,40"],
+            },
+            "reactive limits: There is no power flow within them.*2 1 needs",
+        ),
+    ],
+)
+def test_settings_that_cannot_be_met_are_refused(files, sections, message):
+    with pytest.raises(ValueError, match=message):
+        phasor(files(machines("2 1", "2 2"), bus=["1,'A',230,3", "2,'B',230,2"], **sections))
 
 
 def test_voltages_that_are_no_solution_are_named(files):
@@ -339,6 +394,11 @@ VERSIONS = {
         "gne": ["'G','MODEL',1,2,2,0,0", "0,1,1", "0,0"],
     },
 }
+VERSIONS[36] = VERSIONS[35] | {
+    "voltage_droop": ["'SPARE',0,2,0,-10,10,0.99,1.01,0.95,1.05"],
+    "rating_set": [f"'SET','breakers',{RATINGS}"],
+    "switching_device": ["2,3,'@1',0.0001,'SET',1,1", "1,3,'@2',0.0001,'SET',0,1"],
+}
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -366,7 +426,8 @@ def test_fields_with_quotes_comments_and_gaps():
         ({"generator": [unit(1, 1, on=100)]}, r"Field 15 of line 10 should be one of \(0, 1\)"),
         ({"branch": ["1,2,'1',0"]}, "Field 5 of line 12 should be a number, and is missing"),
         ({"transformer": two_windings("1,3,1", "9e9,0.1,100")}, "line 14 cannot exist: its load loss"),
-        ({"version": 36}, "version as 36"),
+        ({"version": 37}, "version as 37"),
+        ({"text": "0 100\n\n\n1,3,0,0,0,0,1,1.04,0,'A',100,2\n0\n"}, "laid out as in version 23"),
     ],
 )
 def test_a_faulty_network_is_refused_with_the_place(files, sections, message):

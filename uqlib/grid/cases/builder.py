@@ -11,6 +11,7 @@ from uqlib.choices import listing, unknown
 from uqlib.grid.cases.cells import clean_row
 from uqlib.grid.cases.summary import summarise
 from uqlib.grid.cases.usage import describe_usage
+from uqlib.grid.devices.inherited import SHARES, UNREAD, UNUSABLE
 from uqlib.grid.job import GENERATORS, RAISED_LIMIT, DeviceRow, Idx
 from uqlib.grid.stock.diagnosis import label, units_past_reactive_limits, why_no_power_flow, why_no_start
 from uqlib.grid.stock.system import empty_system, initialise, let_limits_move, quiet, solve_power_flow
@@ -46,8 +47,8 @@ class CaseBuilder:
         self._add_to_system = self.system.add
         self.system.add = self.add  # ANDES's readers, and its setup, add devices too
 
-    def depart(self, name: str, what: str, where: Any) -> None:
-        self._findings[name, what, "", True].append(where)
+    def depart(self, name: str, what: str, where: Any, remedy: str = "") -> None:
+        self._findings[name, what, remedy, True].append(where)
 
     def note(self, name: str, what: str, where: Any, remedy: str = "") -> None:
         self._findings[name, what, remedy, False].append(where)
@@ -77,6 +78,9 @@ class CaseBuilder:
                 row.get("idx", "?"),
             )
             return None
+        if name in UNUSABLE:
+            self.depart(name, f"{UNUSABLE[name]}, so these would be left out", row.get("idx", "?"))
+            return None
         if name == "Output":  # it only narrows what ANDES itself would save
             return None
         if "idx" in row and row["idx"] in self.system.groups[model.group].uid:
@@ -99,6 +103,7 @@ class CaseBuilder:
         for model in system.models.values():
             self._check_links(model)
             self._note_corrections(model)
+            self._note_gaps(model)
         if not system.setup():
             raise ValueError("ANDES could not link the case's devices to each other.")
         if system.Bus.nosw_island:
@@ -129,14 +134,12 @@ class CaseBuilder:
         }
 
     def _solve_without_limits(self) -> bool:
-        """An unsolved file's limits may never have been meant. If only they stand in the way, drop them."""
+        """An unsolved file's limits may never have been meant. Offer to drop them, if that is enough."""
         if not (self._unbalanced and self.system.PV.config.pv2pq):
             return False
         units = units_past_reactive_limits(self.system)
         for unit in units:
-            self.note(
-                "reactive limits", "There is no power flow within them, so they are off by default", unit
-            )
+            self.depart("reactive limits", "There is no power flow within them, so they would be off", unit)
         self.system.PV.config.pv2pq = int(not units)
         self.system.PV.get_inputs(refresh=True)
         self.config = self.config | {"PV.pv2pq": int(not units)}
@@ -228,6 +231,18 @@ class CaseBuilder:
             what = f"ANDES would replace a {fault} value by {model.params[key].default}"
             for idx in devices:
                 record(f"{model.class_name}.{key}", what, label(model, model.idx2uid(idx)))
+
+    def _note_gaps(self, model: Any) -> None:
+        """What a workbook asks of one of ANDES's own models in vain."""
+        name = model.class_name
+        for key in UNREAD.get(name, ()):
+            for k in np.flatnonzero(np.asarray(model.params[key].v) != model.params[key].default).tolist():
+                self.depart(f"{name}.{key}", "This parameter would act on nothing", label(model, k))
+        for keys in SHARES.get(name, ()):
+            totals = np.sum([model.params[key].v for key in keys], axis=0)
+            for k in np.flatnonzero(~np.isclose(totals, 100)).tolist():
+                what = f"A load starts at rest only if {' + '.join(keys)} is 100"
+                self.note(f"{name}.{keys[0]}", what, f"{label(model, k)} has {totals[k]:g}")
 
 
 def build_case(config: dict[str, Any], devices: list[DeviceRow], movable: Movable) -> dict[str, Any]:

@@ -28,6 +28,15 @@ USER_MODELS = {
     )
 }
 USER_COUNTS = 6
+# What a record may act on, by ANDES's group.
+HOSTS = {
+    "StaticGen": "generator in the power flow",
+    "SynGen": "machine",
+    "Exciter": "exciter",
+    "RenGen": "converter",
+    "RenExciter": "electrical control",
+    "RenAerodynamics": "aerodynamic model",
+}
 LOAD_SHARES = {2: "impedance", 1: "current", 0: "power"}  # by the exponent of voltage
 
 
@@ -79,10 +88,13 @@ def add_dynamics(builder: CaseBuilder, text: str) -> None:
     for name, unknown in records.items():
         for record in unknown:
             identity = _identity(*record[:2])
+            where = (
+                f"{record[2]} at {identity}" if name.upper().startswith("USR") and record[2:] else identity
+            )
             if grid.plants.get(identity, {}).get("StaticGen", {}).get("u", 1):
-                builder.depart(name, "There is no such model, so it would be skipped", identity)
+                builder.depart(name, "There is no such model, so it would be skipped", where)
             else:
-                builder.note(name, "There is no such model, but its generator is out of service", identity)
+                builder.note(name, "There is no such model, but its generator is out of service", where)
     bare = {name: plant["StaticGen"] for name, plant in grid.plants.items() if len(plant) == 1}
     net_generators(builder, bare)
 
@@ -95,7 +107,10 @@ def _identity(place: Any, label: Any) -> str:
 def _named(columns: str, values: list[Any], device: str) -> Row:
     names = [column.partition("=")[0] for column in columns.split()]
     if len(values) != len(names):
-        raise ValueError(f"{device} has {len(values)} values where {len(names)} are needed.")
+        raise ValueError(
+            f"{device} has {len(values)} values where {len(names)} are needed. "
+            f"Give it these, and then a /: {', '.join(names)}."
+        )
     return dict(zip(names, values, strict=True))
 
 
@@ -163,14 +178,22 @@ class _GeneratorRecord:
     def depart(self, name: str, what: str) -> None:
         self._grid.builder.depart(name, what, self._identity)
 
+    def skip(self, lacking: str) -> None:
+        report = self.depart if self.generator.get("u", 1) else self.note
+        what = f"The record would be skipped, as it has no {HOSTS.get(lacking, lacking)} to act on"
+        report(self._model.class_name, what)
+
     def add(self) -> None:
         model, name = self._model, self._model.class_name
         if model.group in self._plant:
             raise ValueError(
-                f"Generator {self._identity} has two {model.group} records; the second is {name}."
+                f"Generator {self._identity} has two {model.group} records; the second is {name}. Keep one."
             )
         links = self._links()
         if links is None:
+            return
+        if model.group == "Exciter" and self._plant["SynGen"]["idx"] in self._grid.builder.system.GENCLS.uid:
+            self.skip("field winding in a GENCLS")
             return
         values = model.from_dyr(self) if hasattr(model, "from_dyr") else self.values
         if values is not None:  # else the model has said why the record would be skipped
@@ -185,8 +208,7 @@ class _GeneratorRecord:
                 continue
             group, column = ("StaticGen", "bus") if link.model in ("Bus", "ACNode") else (link.model, "idx")
             if group not in self._plant:
-                report = self.depart if self.generator.get("u", 1) else self.note
-                report(self._model.class_name, f"The record would be skipped, as it has no {group} to act on")
+                self.skip(group)
                 return None
             links[key] = self._plant[group][column]
         return links

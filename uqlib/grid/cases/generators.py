@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from uqlib.grid.cases.builder import CaseBuilder
+from uqlib.grid.cases.builder import SAME_VOLTAGE, CaseBuilder
 from uqlib.grid.cases.cells import Row
 from uqlib.grid.cases.raw import RawFile, RawRecord
 from uqlib.grid.cases.solution import GENERATOR_BUS, LOAD_BUS, SWING_BUS, StoredSolution
@@ -12,6 +12,9 @@ from uqlib.grid.cases.solution import GENERATOR_BUS, LOAD_BUS, SWING_BUS, Stored
 SHARING_DROOP = 1e-6  # voltage given up for 1 p.u. from a group: under a file's last digit, over rounding
 ON_LIMIT_MVAR = 0.01  # the public files tried round QG, QT and QB to two or three decimals
 AT_SET_POINT = 1e-4  # per unit: the public files tried give voltages to at least four decimals
+SOLVER_MISS = 5e-4  # per unit: a solved voltage this near VS stands for it. One public file misses by 4e-4.
+# Of all units' reactive output. Chosen: two public files have a unit past its limit, by less.
+SLIGHT_EXCESS = 0.01
 MOST_NETTED = 0.25  # of all generation. Chosen: public cases net up to 14%; more suggests the wrong dyr file.
 
 
@@ -64,7 +67,7 @@ class Generators:
             types,
             nodes,
         )
-        self._records = raw.sections["generator"]
+        self._records, self._limits_ignored = raw.sections["generator"], raw.limits_ignored
         self._units = [self._unit(idx, record) for idx, record in enumerate(self._records, 1)]
         self._plants: dict[int, list[Row]] = defaultdict(list)  # the units in service on each bus
         names: set[str] = set()
@@ -122,11 +125,13 @@ class Generators:
         for unit in units:
             if counted:
                 unit["qmax"] = unit["qmin"] = unit["q0"]
-                what = "These stand on a bus of type 1, and give the fixed output of the file's solution"
+                what = "PSS/E leaves out units on a bus of type 1, but these would give their solved output"
+                remedy = "Give the bus the type 2, or the units the status 0"
+                self._builder.depart("bus types", what, unit["name"], remedy)
             else:
                 unit["u"] = 0
                 what = "These stand on a bus of type 1, so are out of service, as in PSS/E"
-            self._builder.note("bus types", what, unit["name"])
+                self._builder.note("bus types", what, unit["name"])
         if not counted:
             del self._plants[bus]
 
@@ -138,8 +143,8 @@ class Generators:
             groups[self._nodes[regulated]].append(bus)
             for unit in units:
                 unit["busr"] = regulated
-            if self._stored.is_solved:
-                self._take_solved_output(bus)
+        if self._stored.is_solved:
+            self._take_solved_outputs()
         for plants in groups.values():
             units = [unit for bus in plants for unit in self._plants[bus]]
             share(units, [weight for bus in plants for weight in self._weights(bus)])
@@ -176,38 +181,49 @@ class Generators:
         rating = sum(unit["Sn"] for unit in units)
         return [(percent if percent > 0 else 100) * unit["Sn"] / rating for unit in units]
 
-    def _take_solved_output(self, bus: int) -> None:
-        """Some programs store solved voltages beside an older QG, or solve with the limits ignored."""
-        units = self._plants[bus]
-        if self._stored.imbalance(bus).imag:
-            excess, rating = self._stored.take_surplus(bus).imag, sum(unit["Sn"] for unit in units)
-            for unit in units:
-                unit["q0"] -= excess * unit["Sn"] / rating
-        margin = ON_LIMIT_MVAR / self._mva
-        for unit in units:
-            if "a0" not in unit and not unit["qmin"] - margin <= unit["q0"] <= unit["qmax"] + margin:
-                unit["qmin"], unit["qmax"] = min(unit["qmin"], unit["q0"]), max(unit["qmax"], unit["q0"])
-                what = "The file's solution has these past QT or QB, so the limit is moved to their output"
-                self._builder.note("reactive limits", what, unit["name"])
+    def _take_solved_outputs(self) -> None:
+        """A QG past its limit means that the file was solved without limits, or that the limit was edited."""
+        units = [unit for plant in self._plants.values() for unit in plant]
+        past = [unit for unit in units if self._excess(unit) > ON_LIMIT_MVAR / self._mva]
+        is_slight = sum(map(self._excess, past)) < SLIGHT_EXCESS * sum(abs(unit["q0"]) for unit in units)
+        if any(map(self._held_by_limits, self._plants.values())):
+            past = []  # the solver observed limits, so these were edited since
+        for bus, plant in self._plants.items():  # some programs store solved voltages beside an older QG
+            if self._stored.imbalance(bus).imag:
+                surplus, rating = self._stored.take_surplus(bus).imag, sum(unit["Sn"] for unit in plant)
+                for unit in plant:
+                    unit["q0"] -= surplus * unit["Sn"] / rating
+        what = "The file's solution has these past QT or QB, so the limit moves to their output"
+        remedy = "To keep the limit, bring the record's QG within it"
+        report = self._builder.note if is_slight or self._limits_ignored else self._builder.depart
+        for unit in past:
+            limit = unit["qmax"] if unit["q0"] > unit["qmax"] else unit["qmin"]
+            where = f"{unit['name']} from {limit * self._mva:g} to {unit['q0'] * self._mva:.4g} Mvar"
+            report("reactive limits", what, where, remedy)
+            unit["qmin"], unit["qmax"] = min(unit["qmin"], unit["q0"]), max(unit["qmax"], unit["q0"])
+
+    @staticmethod
+    def _excess(unit: Row) -> float:
+        """How far its reactive power is past a limit, or else minus its reserve. A swing unit has none."""
+        return -math.inf if "a0" in unit else max(unit["q0"] - unit["qmax"], unit["qmin"] - unit["q0"])
+
+    def _held_by_limits(self, plant: list[Row]) -> bool:
+        """Whether the file's solution stops this plant on its limits, short of its set point."""
+        leader = self._leader(plant)
+        is_short = abs(leader["v0"] - self._buses[leader["busr"]]["v0"]) > SAME_VOLTAGE
+        on_limits = all(abs(self._excess(unit)) <= ON_LIMIT_MVAR / self._mva for unit in plant)
+        return is_short and on_limits and leader["qmax"] > leader["qmin"]
 
     def _agree_on_set_point(self, units: list[Row]) -> None:
         leader = self._leader(units)
-        wanted, voltage = leader["v0"], self._buses[leader["busr"]]["v0"]
-        margin = ON_LIMIT_MVAR / self._mva
-        can_raise = any("a0" in unit or unit["q0"] < unit["qmax"] - margin for unit in units)
-        can_lower = any("a0" in unit or unit["q0"] > unit["qmin"] + margin for unit in units)
-        would_move = can_raise if wanted > voltage else can_lower
-        if self._stored.is_solved and would_move:
-            wanted, what = (
-                voltage,
-                "The file's solution misses the VS of these, so they hold its voltage instead",
-            )
-        else:
-            what = "These hold one voltage with other units, and take the VS of the first"
+        wanted, stored = leader["v0"], self._buses[leader["busr"]]["v0"]
+        is_regulating = any(self._excess(unit) < -ON_LIMIT_MVAR / self._mva for unit in units)
+        is_met = self._stored.is_solved and is_regulating and abs(wanted - stored) < SOLVER_MISS
         for unit in units:
             if abs(unit["v0"] - wanted) > AT_SET_POINT and unit["qmax"] > unit["qmin"]:
-                self._builder.note("set points", what, unit["name"])
-            unit["v0"], unit["busr"] = wanted, leader["busr"]
+                what = "These hold one voltage with other units, so would take the VS of the first"
+                self._builder.depart("set points", what, unit["name"], "Give them all one VS")
+            unit["v0"], unit["busr"] = stored if is_met else wanted, leader["busr"]
 
 
 def _reactive_limits(record: RawRecord) -> tuple[float, float]:

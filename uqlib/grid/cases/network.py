@@ -66,6 +66,10 @@ class _Network:
         loads += self._equivalent_loads(unmodelled, stored)
         self.unbalanced = stored.unbalanced
         units = generators.rows()
+        for control in self._sections["voltage droop"]:
+            if control["STAT"]:
+                what = "The units under these controls would hold their VS instead"
+                builder.depart("voltage droop", what, control["NAME"])
         for unit, record in zip(units, self._sections["generator"], strict=True):
             if record["RT"] or record["XT"]:
                 lines.append(self._step_up(unit, record))

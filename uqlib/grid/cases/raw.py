@@ -11,7 +11,8 @@ from typing import Any
 RawRecord = dict[str, Any]
 TextLine = tuple[int, list[Any]]  # its number in the file, and its fields
 
-VERSIONS = range(29, 36)
+VERSIONS = range(29, 37)
+_SAVE_AGAIN = f"Save it from PSS/E as one of {VERSIONS[0]} to {VERSIONS[-1]}."
 TRIPLES_PER_LINE = 6  # of a correction table, as PSS/E writes it
 ZERO_IMPEDANCE_THRESHOLD = 1e-4  # per unit: PSS/E's default for THRSHZ
 
@@ -25,6 +26,8 @@ SECTIONS = {
     "induction machine",
     34: f"bus, load, fixed shunt, generator, branch, switching device, transformer, {_DC}, {_LISTS}, "
     "switched shunt, gne, induction machine",
+    36: "bus, load, fixed shunt, voltage droop, generator, rating set, branch, switching device, "
+    f"transformer, {_DC}, {_LISTS}, switched shunt, gne, induction machine",
 }
 
 # The fields of each kind of line, from each version on, as far as we use them. A dash is one that we do not.
@@ -50,7 +53,8 @@ LAYOUTS = {
         29: f"I J CKT R X B {_RATINGS} GI BI GJ BJ STAT",
         34: f"I J CKT R X B - {_TWELVE_RATINGS} GI BI GJ BJ STAT",
     },
-    "switching device": {34: f"I J CKT X {_TWELVE_RATINGS} STAT"},
+    "switching device": {34: f"I J CKT X {_TWELVE_RATINGS} STAT", 36: "I J CKT X - STAT"},
+    "voltage droop": {36: "NAME STAT"},
     "transformer": {
         29: "I J K CKT CW CZ CM MAG1 MAG2 - - WINDINGS_ON",
         34: f"I J K CKT CW CZ CM MAG1 MAG2 - - WINDINGS_ON {_OWNERS} - ZCOD",
@@ -105,6 +109,7 @@ class RawFile:
     mva: float
     frequency: float
     zero_impedance_threshold: float
+    limits_ignored: bool  # its settings say that it was solved without reactive limits
     from_powerworld: bool  # PowerWorld Simulator saved it
     sections: dict[str, list[RawRecord]]
 
@@ -155,10 +160,7 @@ def read_raw(text: str) -> RawFile:
     stated = version or _version_in_comment(header)
     version = stated or _version_of_buses(rows)
     if version not in VERSIONS:
-        raise ValueError(
-            f"Its first line gives the version as {version!r}. "
-            f"Save it from PSS/E as one of {VERSIONS[0]} to {VERSIONS[-1]}."
-        )
+        raise ValueError(f"Its first line gives the version as {version!r}. {_SAVE_AGAIN}")
     try:
         sections = _Reader(iter(rows), int(version)).sections()
     except ValueError as error:
@@ -170,6 +172,7 @@ def read_raw(text: str) -> RawFile:
         float(mva),
         float(frequency),
         float(threshold[1]) if threshold else ZERO_IMPEDANCE_THRESHOLD,
+        "VARLIM=-1" in settings,
         "Simulator Version" in header,
         sections,
     )
@@ -193,8 +196,10 @@ def _version_in_comment(header: str) -> int | None:
 
 def _version_of_buses(rows: list[TextLine]) -> int:
     """The eighth field of a bus is its zone until version 30, and then its voltage."""
-    eighth = [row[7] for _, row in rows[:1] if len(row) > 7]
-    return 33 if eighth and isinstance(eighth[0], float) else 30
+    bus = dict(enumerate(rows[0][1], 1)) if rows else {}
+    if isinstance(bus.get(10), str):  # its name
+        raise ValueError(f"Its buses are laid out as in version 23. {_SAVE_AGAIN}")
+    return 33 if isinstance(bus.get(8), float) else 30
 
 
 def _for_version(choices: dict[int, str], version: int) -> str:

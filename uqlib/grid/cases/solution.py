@@ -9,6 +9,7 @@ TIE_REACTANCE = 1e-6  # per unit, in place of zero: 10 p.u. through it move a vo
 BALANCE_MVA = 1.0  # a bus balances within this (ten times PSS/E's default tolerance) and the rounding
 VOLTAGE_ROUNDING = 1e-4  # per unit or radians: covers four decimals, and hundredths of a degree
 MOST_UNBALANCED = 0.05  # of the nodes. Chosen: public files have under 2% if solved, and over 10% if not.
+EDITED_NODES = 2  # so many may be out of balance in a small file too, as after the edit of one record
 
 
 class StoredSolution:
@@ -73,5 +74,7 @@ class StoredSolution:
 
     @property
     def is_solved(self) -> bool:
-        """Or nearly: large files often hold a few records that were edited after the solution."""
-        return not self._is_flat and len(self.unbalanced) <= MOST_UNBALANCED * len(self._tolerance)
+        """Or nearly: files often hold a few records that were edited after the solution."""
+        nodes = len(self._tolerance)
+        allowed = max(MOST_UNBALANCED * nodes, min(EDITED_NODES, nodes / 2))
+        return not self._is_flat and len(self.unbalanced) <= allowed

@@ -15,6 +15,8 @@ from andes.core.discrete import Discrete, ShuntAdjust, Switcher
 from andes.core.param import ExtParam
 from andes.core.service import BaseService, DataSelect, ExtService, FlagCondition, InitChecker
 
+from uqlib.grid.devices.inherited import UNREAD
+
 Quantity = tuple[str, str]  # a model's name, and that of one of its parameters, services or limiters
 # The power flow solves for these. Its equations name them only to divide a bus's power among several units.
 SOLVED_FOR = {("Slack", "p0"), ("Slack", "q0"), ("PV", "q0")}
@@ -53,7 +55,7 @@ def describe_usage(system: Any, described: dict[str, dict[str, Any]]) -> None:
         roots["equations"] |= {(name, source) for source in _read_while_running(model, variables)}
 
     reached = {usage: _reachable(start, sources) for usage, start in roots.items()}
-    reached["equations"] -= SOLVED_FOR
+    reached["equations"] -= SOLVED_FOR | {(name, key) for name, keys in UNREAD.items() for key in keys}
     for name, model in models.items():
         described[name]["usage"] = {
             key: next((usage for usage in reached if (name, key) in reached[usage]), "none")

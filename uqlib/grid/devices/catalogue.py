@@ -11,7 +11,16 @@ import numpy as np
 from andes.models import file_classes, model_aliases
 from andes.shared import matrix
 
-from uqlib.grid.devices import compensators, exciters, governors, machines, network, renewable, stabilisers
+from uqlib.grid.devices import (
+    compensators,
+    exciters,
+    governors,
+    inherited,
+    machines,
+    network,
+    renewable,
+    stabilisers,
+)
 from uqlib.grid.devices.generated import generated_code
 
 # A model replaces ANDES's of the same name. Any other follows the last of its group.
@@ -23,6 +32,7 @@ MODELS: tuple[type, ...] = (
     *stabilisers.MODELS,
     *renewable.MODELS,
     *compensators.MODELS,
+    *inherited.MODELS,
 )
 
 # ANDES neither adds devices to these groups nor asks for their models by name, so unused ones can be omitted.

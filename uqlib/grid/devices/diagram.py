@@ -17,6 +17,7 @@ from andes.core.service import VarService
 # explicit integrators close some loops. Chosen near half the default step, where the trapezoidal rule does
 # not ring.
 SHORT_TIME = 0.02
+NO_ZERO_ROOT = 1e-12  # under a square root, whose slope would be infinite once a unit has tripped
 
 Bounds = tuple[str | None, str | None]  # lower and upper: a parameter, an expression, or None for no limit
 
@@ -35,22 +36,30 @@ def dead_band(x: str, lower: str, upper: str) -> str:
     return f"(({x}) - {clamp(x, lower, upper)})"
 
 
-def lowest(first: str, *others: str) -> str:
-    """A low-value gate."""
+def lowest(first: object, *others: object) -> str:
+    """A low-value gate, of constants and plain variables."""
     if not others:
-        return first
-    return choose(" & ".join(f"(({first}) <= ({other}))" for other in others), first, lowest(*others))
+        return str(first)
+    return choose(" & ".join(f"(({first}) <= ({other}))" for other in others), str(first), lowest(*others))
 
 
-def positive_part(x: str) -> str:
-    return choose(f"({x}) > 0", x, "0")
+def highest(a: object, b: object) -> str:
+    """A high-value gate, of constants and plain variables."""
+    return choose(f"({a}) > ({b})", str(a), str(b))
+
+
+def ramp(x: str, start: object, width: object) -> str:
+    """0 up to `start`, and 1 from `start + width` on."""
+    return (
+        f"Piecewise((0, {x} <= {start}), (({x} - ({start})) / {width}, {x} < {start} + {width}), (1, True))"
+    )
 
 
 class Diagram(Model):
     """A model drawn from blocks.
 
-    Its parameters are those of `dyr_fields` and `other_fields` that have a default, as in "KA=80".
-    `properties` lists them under ANDES's properties, such as "power" for those on the device's own base.
+    Its parameters are any of ANDES's, and those of `dyr_fields` and `other_fields` that have a default, as
+    in "KA=80". `properties` lists them under ANDES's properties, such as "power" for its own base.
     """
 
     dyr_fields = ""
@@ -61,8 +70,10 @@ class Diagram(Model):
         for field in f"{self.dyr_fields} {self.other_fields}".split():
             name, _, default = field.partition("=")
             if default:
-                marked = {key: name in names.split() for key, names in self.properties.items()}
-                setattr(self, name, NumParam(default=float(default), **marked))
+                setattr(self, name, NumParam(default=float(default)))
+        for kind, names in self.properties.items():
+            for name in self.params.keys() & names.split():
+                self.params[name].property[kind] = True
 
     def constant(self, name: str, value: str) -> str:
         """A value worked out once, from parameters, earlier constants and other devices' starting values."""

@@ -34,6 +34,18 @@ class TGOV1(governor.TGOV1):
     dyr_fields = "R T1 VMAX VMIN T2 T3 Dt"
 
 
+class TG2(Governor):
+    """A droop with a dead band, and a lead-lag. In ANDES it never answers the speed."""
+
+    other_fields = "R=0.05 pmax=999 pmin=0 dbl=-0.0001 dbu=0.0001 dbc=0 T1=0.2 T2=10"
+    properties = {"power": "pmax pmin", "ipower": "R", "non_zero": "R"}  # noqa: RUF012
+
+    def block_diagram(self) -> str:
+        shortfall = self.variable("w_dm", dead_band(f"-{SPEED_DEVIATION}", "dbl", "dbu"), "lack of speed")
+        correction = self.lead_lag("ll", f"{shortfall} / R", "T1", "T2")
+        return self.limit("pnl", f"pref0 + paux + {correction}", ("pmin", "pmax"))
+
+
 class GAST(Governor):
     """A gas turbine, whose exhaust temperature limits its load to AT."""
 
@@ -113,15 +125,33 @@ class IEEEG1(Governor):
         return self.signal("PHP", "K1 * L4_y + K3 * L5_y + K5 * L6_y + K7 * L7_y", "power of the first shaft")
 
 
-class HYGOV(Governor):
-    """A hydro turbine with a rigid water column. Gate and flow are scaled, like power, to the system base."""
+class _Hydro(Governor):
+    """Gate and flow are scaled, like power, to the system base, on which the turbine has the `rating`."""
+
+    def water_column(self, gate: str, damping: str, dam: str = "1") -> str:
+        """The power of a turbine under a rigid column, whose flow starts at q0."""
+        opening = choose(f"{gate} > {SHUT_GATE} * rating", gate, f"{SHUT_GATE} * rating")
+        head = self.variable("h", f"(q_y / {opening})**2", "head")
+        flow = self.integrator("q_y", f"rating * ({dam} - {head})", "q0", "Tw", info="flow")
+        return f"At * {head} * ({flow} - qNL) - {damping} * {gate} / rating * {SPEED_DEVIATION}"
+
+    def dashpot_error(self, opening: str, permanent: str, temporary: str, time: str) -> str:
+        """The speed error of a mechanical governor, whose droops feed back GATE_y. It asks for `opening`."""
+        dashpot = self.derivative("WO", "GATE_y", f"{temporary} * {time}", time)
+        error = f"{permanent} * ({opening} - GATE_y) + paux - {dashpot} - {SPEED_DEVIATION}"
+        return self.variable("pd", error, "speed error")
+
+
+class HYGOV(_Hydro):
+    """A hydro turbine with a rigid water column."""
 
     dyr_fields = "R=0.05 r=1 Tr=1 Tf=0.05 Tg=0.05 VELM=0.3 GMAX=1 GMIN=0 Tw=1 At=1 Dt=0 qNL=0.1"
     properties = {"power": "VELM GMAX GMIN Dt qNL", "ipower": "R r", "non_zero": "r Tr At"}  # noqa: RUF012
     sensed_deviation = SPEED_DEVIATION
 
     def block_diagram(self) -> str:
-        rating, start = self.constant("rating", "Sn / sys_mva"), self.constant("q0", "tm0 / At + qNL")
+        self.constant("rating", "Sn / sys_mva")
+        start = self.constant("q0", "tm0 / At + qNL")
         error = self.variable(
             "pd", f"R * (pref0 / At + qNL - dg) + paux - {self.sensed_deviation}", "speed error"
         )
@@ -131,11 +161,7 @@ class HYGOV(Governor):
         self.integrator(
             "dg", clamp(speed, "-VELM", "VELM"), start, bounds=("GMIN", "GMAX"), info="gate asked"
         )
-        gate = self.lag("LAG", "dg", "Tg", info="gate")
-        opening = choose(f"{gate} > {SHUT_GATE} * {rating}", gate, f"{SHUT_GATE} * {rating}")
-        head = self.variable("h", f"(q_y / {opening})**2", "head")
-        flow = self.integrator("q_y", f"{rating} * (1 - {head})", start, "Tw", info="flow")
-        return f"At * {head} * ({flow} - qNL) - Dt * {gate} / {rating} * {SPEED_DEVIATION}"
+        return self.water_column(self.lag("LAG", "dg", "Tg", info="gate"), "Dt")
 
 
 class HYGOVDB(HYGOV):
@@ -143,6 +169,43 @@ class HYGOVDB(HYGOV):
 
     other_fields = "dbL=0 dbU=0"
     sensed_deviation = dead_band(SPEED_DEVIATION, "dbL", "dbU")
+
+
+class HYGOV4(_Hydro):
+    """HYGOV's turbine, at the head Hdam, under a governor with a pilot valve and a dashpot."""
+
+    other_fields = (
+        "Rperm=0.5 Rtemp=1 UO=1 UC=0 PMAX=1 PMIN=0 Tp=0.05 Tg=0.05 Tr=0.05 Tw=1 At=1 Dturb=0 Hdam=1 qNL=0.1"
+    )
+    properties = {  # noqa: RUF012
+        "power": "UO UC PMAX PMIN Dturb qNL",
+        "ipower": "Rperm Rtemp",
+        "non_zero": "Tg At Hdam",
+    }
+
+    def block_diagram(self) -> str:
+        self.constant("rating", "Sn / sys_mva")
+        self.constant("q0", "tm0 / (At * Hdam) + qNL")
+        error = self.dashpot_error("(pref0 / (At * Hdam) + qNL) / sqrt(Hdam)", "Rperm", "Rtemp", "Tr")
+        speed = clamp(f"rating * {self.lag('LAG', error, 'Tp')} / Tg", "UC", "UO")
+        gate = self.integrator("GATE_y", speed, "q0 / sqrt(Hdam)", bounds=("PMIN", "PMAX"), info="gate")
+        return self.water_column(gate, "Dturb", "Hdam")
+
+
+class IEEEG3(_Hydro):
+    """IEEE type 3 of 1981: a governor with a pilot valve and a dashpot, on a linear hydro turbine."""
+
+    dyr_fields = (
+        "TG=0.2 TP=0.04 UO=0.2 UC=-0.2 PMAX=1 PMIN=0 Rperm=0.05 Rtemp=0.3 TR=5 TW=1 "
+        "a11=0.5 a13=1 a21=1.5 a23=1"
+    )
+    properties = {"power": "UO UC PMAX PMIN", "ipower": "Rperm Rtemp", "non_zero": "TG a23"}  # noqa: RUF012
+
+    def block_diagram(self) -> str:
+        error = self.dashpot_error("pref0 / a23", "Rperm", "Rtemp", "TR")
+        speed = self.lag("pilot", f"Sn / sys_mva * {error} / TG", "TP", ("UC", "UO"), start="0")
+        gate = self.integrator("GATE_y", speed, "tm0 / a23", bounds=("PMIN", "PMAX"), info="gate")
+        return f"a23 * {self.lead_lag('turbine', gate, '(a11 - a13 * a21 / a23) * TW', 'a11 * TW')}"
 
 
 class GGOV1(Governor):
@@ -217,4 +280,4 @@ class GGOV1(Governor):
         return self.signal("fsrt", f"Kpload * {margin} + load_integral", "load control"), ceiling
 
 
-MODELS = (TGOV1, GAST, IEESGO, IEEEG1, HYGOV, HYGOVDB, GGOV1)
+MODELS = (TG2, TGOV1, GAST, IEESGO, IEEEG1, HYGOV, HYGOVDB, HYGOV4, IEEEG3, GGOV1)

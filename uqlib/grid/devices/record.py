@@ -30,3 +30,6 @@ class DyrRecord(Protocol):
 
     def depart(self, name: str, what: str) -> None:
         """Report that the record is not simulated as written, which the user must accept by `name`."""
+
+    def skip(self, lacking: str) -> None:
+        """Report that the record is left out, as its generator has no device of this group."""

@@ -114,9 +114,9 @@ def solve_power_flow(system: andes.System) -> bool:
     """ANDES's power flow. Its test of the residuals cannot tell if units have settled their limits and
     shares, so such a case is iterated until Newton's correction vanishes."""
     flow = system.PFlow
+    flow.config.linsolve = 1  # KLU would crash on reusing its analysis, once a unit switches or with motors
     if not any(model.config.pv2pq or np.any(model.droop.v) for model in (system.PV, system.Slack)):
         return flow.run() and bool(np.isfinite(system.dae.g).all())  # it takes NaN for convergence
-    flow.config.linsolve = 1  # KLU would crash on reusing its analysis once a unit has switched
     flow.init()
     for _ in range(FLOW_ITERATIONS):
         flow.nr_step()

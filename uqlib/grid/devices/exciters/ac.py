@@ -1,7 +1,7 @@
 """Exciters that are alternators, with a diode rectifier."""
 
 from uqlib.grid.devices import saturation
-from uqlib.grid.devices.diagram import Bounds, clamp, positive_part
+from uqlib.grid.devices.diagram import Bounds, clamp, highest
 from uqlib.grid.devices.exciters.parts import SATURATION, TERMINAL_SCALED, Exciter, rectified, source_for
 
 
@@ -18,7 +18,7 @@ class _Alternator(Exciter):
         if most_current:  # the VE at which VFE reaches it, as the root of a quadratic
             self.starts_within("VFE0", (None, most_current))
             spare = f"({most_current} - KD * XadIfd - KE * SAT_A)"
-            ceiling = f"2 * {spare} / (KE + sqrt(KE**2 + 4 * SAT_B * {positive_part(spare)})) + SAT_A"
+            ceiling = f"2 * {spare} / (KE + sqrt(KE**2 + 4 * SAT_B * {highest(spare, 0)})) + SAT_A"
         self.integrator("INT_y", f"{regulator} - VFE", "VE0", "TE", (floor, ceiling), "alternator's voltage")
         return rectified("INT_y")
 

@@ -78,6 +78,20 @@ class IEEEX1(_DirectCurrent):
         return self.type_dc1("KF1", FIXED_LIMITS)
 
 
+class IEEEX2(_DirectCurrent):
+    """IEEET2 with a lead-lag, as IEEE gave it in 1979."""
+
+    dyr_fields = (
+        f"TR=0.01 KA=40 TA=0.04 TB=1 TC=1 VRMAX=7.3 VRMIN=-7.3 KE=1 TE=0.8 KF=0.03 TF1=1 TF2=0.8 {SATURATION}"
+    )
+
+    def block_diagram(self) -> str:
+        field = self.generator("LA_y")
+        error = self.error("VR0 / KA", self.lag("LF", self.derivative("WF", "LA_y", "KF", "TF1"), "TF2"))
+        self.amplifier(self.lead_lag("LL", error, "TC", "TB"), FIXED_LIMITS)
+        return field
+
+
 class EXDC2(_DirectCurrent):
     """IEEE type DC2 of 1981. In ANDES's files the output is multiplied by speed; in PSS/E's it is not."""
 
@@ -148,4 +162,19 @@ class ESAC5A(_DirectCurrent):
         return field
 
 
-MODELS = (IEEET1, IEEET2, IEEEX1, EXDC2, ESDC1A, ESDC2A, DC4B, ESAC5A)
+class ESAC8B(_DirectCurrent):
+    """Basler's digital PID regulator, on a brushless exciter that is simplified as in ESAC5A."""
+
+    dyr_fields = f"TR=0 KP=170 KI=130 KD=60 TD=0.03 KA=1 TA=0 VRMAX=10 VRMIN=0 TE=1 KE=1 {SATURATION}"
+
+    def block_diagram(self) -> str:
+        field = self.generator("LA_y", floor="0")
+        error = self.error(self.pi_start("PID", "VR0 / KA", "KP", "KI"))
+        # The limits are the amplifier's alone, so this integrator winds up.
+        integral = self.integrator("PID_integral", f"KI * {error}", "VR0 / KA - KP * PID_input0")
+        derivative = self.derivative("PIDD", error, "KD", "TD")
+        self.amplifier(f"(KP * {error} + {integral} + {derivative})", FIXED_LIMITS)
+        return field
+
+
+MODELS = (IEEET1, IEEET2, IEEEX1, IEEEX2, EXDC2, ESDC1A, ESDC2A, DC4B, ESAC5A, ESAC8B)

@@ -6,9 +6,8 @@ from andes.core import ExtAlgeb, ExtParam
 from andes.models import vcomp
 from andes.models.exciter.excbase import ExcBase, ExcBaseData
 
-from uqlib.grid.devices.diagram import Diagram, choose
+from uqlib.grid.devices.diagram import NO_ZERO_ROOT, Diagram, choose
 
-NO_ZERO_ROOT = 1e-12  # under a square root, whose slope would be infinite once a machine has tripped
 SATURATION = "E1=0 SE1=0 E2=1 SE2=1"  # a rotating exciter's fields for two points of its curve
 TERMINAL_SCALED = ("VRMIN * vbus", "VRMAX * vbus")  # the limits of a regulator that the terminals feed
 

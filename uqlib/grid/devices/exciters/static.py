@@ -3,12 +3,13 @@
 from andes.core.discrete import Switcher
 
 from uqlib.grid.devices import saturation
-from uqlib.grid.devices.diagram import choose, clamp, lowest, positive_part
-from uqlib.grid.devices.exciters.parts import NO_ZERO_ROOT, Exciter, rectified
+from uqlib.grid.devices.diagram import NO_ZERO_ROOT, choose, clamp, highest, lowest, ramp
+from uqlib.grid.devices.exciters.parts import Exciter, rectified
 
 # Per unit of reversed field current, over which a crowbar takes over from the bridge. Chosen small beside
 # the usual 2 p.u.; an abrupt switch would chatter, as the current stays near zero while the bridge blocks.
 CROWBAR_BAND = 0.05
+CUT_OFF_BAND = 0.05  # per unit squared, chosen likewise: IEEET3's forcing fades over it
 
 
 class _Static(Exciter):
@@ -94,7 +95,7 @@ class ESST1A(_Static):
 
     def block_diagram(self) -> str:
         self.SW = Switcher(self.VOSc, options=(0, 1, 2))
-        current_limiter = positive_part("KLR * (XadIfd - ILR)")
+        current_limiter = highest("KLR * (XadIfd - ILR)", 0)
         start = self.constant("VA0", f"vf0 + {current_limiter}")
         error = self.error(f"{start} / KA", self.derivative("WF", "vas", "KF", "TF"))
         late_stabiliser = f"SW_s2 * ({error} - (vref0 - LG_y - WF_y))"
@@ -174,13 +175,15 @@ class IEEET3(_Static):
     dyr_fields = "TR=0.02 KA=5 TA=0.04 VRMAX=7.3 VRMIN=-7.3 TE=1 KF=0.1 TF=1 KP=4 KI=0.1 VBMAX=18 KE=1"
 
     def block_diagram(self) -> str:
-        square = f"{self.compound_source()}**2 - (0.78 * XadIfd)**2"  # 0.78 is the diagram's own
-        supply = f"sqrt({positive_part(square)} + {NO_ZERO_ROOT})"
+        # 0.78 is the diagram's own. Where the square is negative, its A > 1 cuts off the regulator too.
+        square = f"{self.compound_source()}**2 - (0.78 * XadIfd)**2"
+        supply = f"sqrt({highest(square, 0)} + {NO_ZERO_ROOT})"
         start = self.constant("VR0", f"KE * vf0 - {supply}")
         error = self.error(f"{start} / KA", self.derivative("WF", "LA1_y", "KF", "TF"))
         regulator = self.lag("LA3", f"KA * {error}", "TA", ("VRMIN", "VRMAX"), info="regulator's output")
         forcing = self.limit("VB", f"{regulator} + {supply}", ("0", "VBMAX"))
-        return self.integrator("LA1_y", f"{forcing} - KE * LA1_y", "vf0", "TE")
+        conducts = ramp(square, 0, CUT_OFF_BAND)
+        return self.integrator("LA1_y", f"{conducts} * {forcing} - KE * LA1_y", "vf0", "TE")
 
 
 MODELS = (SEXS, SCRX, EXST1, EXAC4, ESST1A, ESST3A, ESST4B, EXPIC1, IEEET3)

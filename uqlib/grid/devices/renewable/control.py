@@ -12,30 +12,22 @@ import numpy as np
 from andes.core import Limiter, Model
 from andes.core.service import VarService
 
-from uqlib.grid.devices.diagram import Diagram, choose
+from uqlib.grid.devices.diagram import Diagram, choose, highest, lowest, ramp
 from uqlib.grid.devices.record import DyrRecord
 
 SHORTEST_LAG = 0.005  # s, chosen: about the step of an explicit program, which delays a signal as much
 LEAST_VOLTAGE = 0.01  # p.u.: WECC's floor on a voltage that divides
 UNLIMITED = 1e6  # p.u.: stands for a limit that a record switches off
 FREEZING = 0.1  # p.u., chosen: a jump this far into a dip freezes the states at once
+ROUNDING = 0.01  # of a limit on current, chosen: its circle is rounded over this width, to have a slope
 NARROWEST = 1e-3  # p.u., chosen: a curve's vertical segment gets this width
 
 
-def larger(a: object, b: object) -> str:
-    """For constants and plain variables only: SymPy expands a choice inside another's condition."""
-    return choose(f"{a} > {b}", str(a), str(b))
-
-
-def smaller(a: object, b: object) -> str:
-    return choose(f"{a} < {b}", str(a), str(b))
-
-
-def ramp(x: str, start: object, width: object) -> str:
-    """0 up to `start`, and 1 from `start + width` on."""
-    return (
-        f"Piecewise((0, {x} <= {start}), (({x} - ({start})) / {width}, {x} < {start} + {width}), (1, True))"
-    )
+def current_left(most: str, other: str, has_priority: str) -> str:
+    """The current that has priority may take all of `most`, and the other what is left of the circle."""
+    square = f"{most}**2 - {other}**2"
+    left = f"({square}) / sqrt({square} + ({ROUNDING} * {most})**2)"
+    return f"{has_priority} * {most} + (1 - {has_priority}) * {choose(f'{square} > 0', left, '0')}"
 
 
 def ordered(record: DyrRecord, model: str, pairs: str) -> dict[str, Any]:
@@ -75,6 +67,7 @@ class Control(Diagram):
     def __init__(self, system: Any, config: Any, group: str) -> None:
         Model.__init__(self, system, config)
         self.group, self.flags.tds = group, True
+        self.add_parameters()
 
     def s_update_var(self) -> None:
         """ANDES would update what is remembered only after the flags that read it."""
@@ -82,12 +75,6 @@ class Control(Diagram):
             if isinstance(part, Previous):
                 part.v[:] = part.check(**self.get_inputs())
         super().s_update_var()
-
-    def on_machine_base(self, **names: str) -> None:
-        """Mark parameters for conversion to the system base, by kind: power, ipower (its inverse), z..."""
-        for kind, listed in names.items():
-            for name in listed.split():
-                self.params[name].property[kind] = True
 
     def flag(self, name: str, condition: str) -> str:
         setattr(self, name, VarService(f"Indicator({condition})"))
@@ -105,7 +92,7 @@ class Control(Diagram):
 
     def floored_time(self, time: str) -> str:
         """A lag that freezes, or whose rate is limited, needs a time constant above zero."""
-        return self.constant(f"{time}_used", larger(time, SHORTEST_LAG))
+        return self.constant(f"{time}_used", highest(time, SHORTEST_LAG))
 
     def must_admit(self, start: str, lower: str | None, upper: str, in_use: str = "1") -> None:
         """Tell ANDES what these limits bound at the start, so that it reports a breach or moves them."""
@@ -116,7 +103,7 @@ class Control(Diagram):
 
     def least_power(self, limit: str, start: str) -> str:
         """A lower limit on power or torque. It yields to a lower start, as hours without wind are common."""
-        return self.constant(f"{limit}_used", smaller(limit, start))
+        return self.constant(f"{limit}_used", lowest(limit, start))
 
     def limited(self, name: str, x: str, lower: object = None, upper: object = None, info: str = "") -> str:
         above = "0" if upper is None else self.flag(f"{name}_zu", f"{x} > {upper}")
@@ -161,9 +148,17 @@ class Control(Diagram):
             for k, ((x0, y0), (x1, y1)) in enumerate(pairwise(points), 1):
                 rest = " + ".join(f"abs({number})" for point in points[k:] for number in point)
                 self.constant(f"{y1}_rise", f"Indicator({rest} > 0) * ({y1} - {y0})")
-                self.constant(f"{y1}_width", larger(f"{x1} - {x0}", NARROWEST))
+                self.constant(f"{y1}_width", highest(f"{x1} - {x0}", NARROWEST))
         segments = [f"{y1}_rise * {ramp(x, x0, f'{y1}_width')}" for (x0, _), (_, y1) in pairwise(points)]
         return " + ".join([f"{first}_used", *segments])
+
+    def while_charged(self, state: str) -> tuple[str, str]:
+        """A battery's limits on its active current, as its state of charge lies between SOCmin and SOCmax."""
+        self.states[state].check_init = False  # it moves while the rest stands still
+        charge = self.previous("SOC_before", state)
+        has_room = self.flag("has_room", f"{charge} < SOCmax")
+        has_charge = self.flag("has_charge", f"{charge} > SOCmin")
+        return f"-{has_room} * Ipmax", f"{has_charge} * Ipmax"
 
     def voltage_dip(self) -> str:
         """`Volt_dip` is 1 after a step that ended with `v` below `Vdip` or above `Vup`.

@@ -6,9 +6,9 @@ from andes.core import AntiWindup, ExtAlgeb, ExtParam, ExtService, ExtState, Idx
 from andes.core.service import FlagValue, VarService
 from andes.models.renewable.regca1 import REGCA1Data
 
-from uqlib.grid.devices.diagram import choose
+from uqlib.grid.devices.diagram import choose, highest, ramp
 from uqlib.grid.devices.record import DyrRecord
-from uqlib.grid.devices.renewable.control import NARROWEST, UNLIMITED, Control, larger, ramp
+from uqlib.grid.devices.renewable.control import NARROWEST, UNLIMITED, Control
 
 # A current at a set angle to its own bus's voltage has no solution once a fault cuts that bus off from the
 # grid. So in a deep dip the angle comes from a phase-locked loop, which stands still at zero voltage.
@@ -22,6 +22,7 @@ class REGCA1(REGCA1Data, Control):
     """Renewable generator and converter, type A. `Iqcmd` is negative while it supplies reactive power."""
 
     dyr_fields = "Lvplsw Tg Rrpwr Brkpt Zerox Lvpl1 Volim Lvpnt1 Lvpnt0 Iolim Tfltr Khv Iqrmax Iqrmin Accel"
+    properties = {"current": "Rrpwr Lvpl1 Khv"}  # noqa: RUF012
 
     @staticmethod
     def from_dyr(record: DyrRecord) -> dict[str, Any]:
@@ -30,7 +31,6 @@ class REGCA1(REGCA1Data, Control):
     def __init__(self, system: Any, config: Any) -> None:
         REGCA1Data.__init__(self)
         Control.__init__(self, system, config, "RenGen")
-        self.on_machine_base(current="Rrpwr Lvpl1 Khv")
         self.a = ExtAlgeb("Bus", "a", self.bus, e_str="-Pe", info="Bus voltage angle")
         self.v = ExtAlgeb("Bus", "v", self.bus, e_str="-Qe", info="Bus voltage magnitude")
         for name in ("ra", "xs"):  # unread, but columns of ANDES's workbooks
@@ -56,16 +56,16 @@ class REGCA1(REGCA1Data, Control):
         return self.constant(f"{name}_Tg", f"Tg_used * {limit}")
 
     def _active_current(self) -> None:
-        gain = ramp("v", "Lvpnt0", self.constant("LVG_width", larger("Lvpnt1 - Lvpnt0", NARROWEST)))
+        gain = ramp("v", "Lvpnt0", self.constant("LVG_width", highest("Lvpnt1 - Lvpnt0", NARROWEST)))
         self.signal("LVG_y", gain, "Gain of the low-voltage active current management")
         self.constant("Ipcmd0", "safe_div(p0 / v, LVG_y)")
         self.variable("Ipcmd", "Ipcmd0", "Active current command")
 
         self.lag("S2", "v", "Tfltr", info="Filtered voltage")
-        self.constant("LVPL_slope", f"Lvpl1 / {larger('Brkpt - Zerox', NARROWEST)}")
+        self.constant("LVPL_slope", f"Lvpl1 / {highest('Brkpt - Zerox', NARROWEST)}")
         self.constant("LVPL_below", choose("abs(Lvplsw) > 0", "Brkpt", f"-{UNLIMITED}"))
         acts = self.flag("LVPL_on", f"{self.previous('S2_before', 'S2_y')} < LVPL_below")
-        line = f"LVPL_slope * {larger('S2_y - Zerox', 0)}"
+        line = f"LVPL_slope * {highest('S2_y - Zerox', 0)}"
         self.LVPL_y = VarService(f"{acts} * {line} + (1 - {acts}) * {UNLIMITED}")
 
         self.limited("S0_rate", "Ipcmd - S0_y", upper=self._rate_limit("Rrpwr"))
@@ -76,7 +76,7 @@ class REGCA1(REGCA1Data, Control):
         self.signal("Ipout", f"{self.limited('Ip', 'S0_y', upper='LVPL_y')} * LVG_y", "Active current")
 
     def _reactive_current(self) -> None:
-        self.constant("Iqcmd0", f"-q0 / v - Khv * {larger('v - Volim', 0)}")
+        self.constant("Iqcmd0", f"-q0 / v - Khv * {highest('v - Volim', 0)}")
         self.variable("Iqcmd", "Iqcmd0", "Reactive current command")
         self.constant("supplies", "Indicator(q0 > 0)")
         self.constant("absorbs", "Indicator(q0 < 0)")

@@ -8,19 +8,17 @@ from andes.core.var import AliasState
 from andes.models.renewable.reeca1 import REECA1Data
 from andes.models.renewable.reecb1 import REECB1Data
 
-from uqlib.grid.devices.diagram import choose
+from uqlib.grid.devices.diagram import choose, highest, lowest
 from uqlib.grid.devices.record import DyrRecord
 from uqlib.grid.devices.renewable.control import (
     LEAST_VOLTAGE,
+    ROUNDING,
     UNLIMITED,
     Control,
-    larger,
+    current_left,
     ordered,
-    smaller,
 )
 
-# Of Imax, chosen: the current circle is rounded over this width, where its slope would be infinite.
-ROUNDING = 0.01
 TABLES = "Vq1 Iq1 Vq2 Iq2 Vq3 Iq3 Vq4 Iq4 Vp1 Ip1 Vp2 Ip2 Vp3 Ip3 Vp4 Ip4"
 LIMIT_PAIRS = "Iql1<Iqh1 QMin<QMax VMIN<VMAX dPmin<dPmax PMIN<PMAX"
 
@@ -28,9 +26,10 @@ LIMIT_PAIRS = "Iql1<Iqh1 QMin<QMax VMIN<VMAX dPmin<dPmax PMIN<PMAX"
 class ElectricalControl(Control):
     """What the three types share. Powers and currents are per unit on the system base."""
 
+    properties = {"current": "Kqv Iqh1 Iql1 Kvp Kvi Iqfrz", "ipower": "Kqp Kqi"}  # noqa: RUF012
+
     def __init__(self, system: Any, config: Any) -> None:
         Control.__init__(self, system, config, "RenExciter")
-        self.on_machine_base(current="Kqv Iqh1 Iql1 Kvp Kvi", ipower="Kqp Kqi")
         self._connect()
         for name in ("PFFLAG", "VFLAG", "QFLAG", "PQFLAG"):
             self.constant(f"{name}_on", f"Indicator(abs({name}) > 0)")
@@ -79,9 +78,9 @@ class ElectricalControl(Control):
         self.constant("Vref0_used", choose("abs(Vref0) > 0", "Vref0", "v"))
         self.deadband("dbV_y", "Vref0_used - s0_y", "dbd1", "dbd2")
         self.limited("Iqv", "Kqv * dbV_y", "Iql1", "Iqh1")
-        low, high = smaller("Vref0_used - v + abs(dbd1)", 0), larger("Vref0_used - v - abs(dbd2)", 0)
+        low, high = lowest("Vref0_used - v + abs(dbd1)", 0), highest("Vref0_used - v - abs(dbd2)", 0)
         self.constant("Iqv0_raw", f"Kqv * ({low} + {high})")
-        self.constant("Iqv0", f"Iqv0_raw + {smaller('Iqh1 - Iqv0_raw', 0)} + {larger('Iql1 - Iqv0_raw', 0)}")
+        self.constant("Iqv0", f"Iqv0_raw + {lowest('Iqh1 - Iqv0_raw', 0)} + {highest('Iql1 - Iqv0_raw', 0)}")
         injection, at_start = self._injected()
         self.signal("Iqinj", injection, "Reactive current added for the voltage's deviation")
         self.constant("Iq0", f"-Iqcmd0 - {at_start}")
@@ -122,7 +121,6 @@ class ElectricalControl(Control):
         self.regulator("PIV", error, ("Kvp", "Kvi"), limits, "QFLAG_on * Iq0", "frozen")
 
     def _current_commands(self) -> None:
-        """The current that has priority may take all of Imax, and the other what is left of the circle."""
         self.constant("Imax_on", "Indicator(Imax > 0)")
         self.must_admit(f"{1 + ROUNDING**2} * sqrt(Ipcmd0**2 + Iqcmd0**2)", None, "Imax", "Imax_on")
         self.signal("Imax_used", f"Imax + (1 - Imax_on) * {UNLIMITED}")
@@ -131,14 +129,11 @@ class ElectricalControl(Control):
         self.variable("IqHL_y", "Iq_limited", "Reactive current command", start="-Iqcmd0")
         self.variable("IpHL_y", "Ip_limited", "Active current command", start="Ipcmd0")
         for axis, other, first in (("q", "p", "(1 - PQFLAG_on)"), ("p", "q", "PQFLAG_on")):
-            square = f"Imax_used**2 - I{other}HL_y**2"
-            left = f"({square}) / sqrt({square} + ({ROUNDING} * Imax_used)**2)"
-            room = f"{first} * Imax_used + (1 - {first}) * Piecewise(({left}, {square} > 0), (0, True))"
-            self._current_limit(axis, room)
+            self._current_limit(axis, current_left("Imax_used", f"I{other}HL_y", first))
 
     def _active_limits(self) -> tuple[str, str]:
         """A plant that starts by drawing power, as an idle one may, can go on doing so."""
-        return self.constant("Ipmin", smaller("Ipcmd0", 0)), "Ipmax"
+        return self.constant("Ipmin", lowest("Ipcmd0", 0)), "Ipmax"
 
     def _current_limit(self, axis: str, room: str) -> None:
         self.variable(f"I{axis}max", room, "Limit on the current command")
@@ -147,7 +142,7 @@ class ElectricalControl(Control):
         table = self.curve([(f"V{axis}{k}", f"I{axis}{k}") for k in range(1, 5)], "s0_y", UNLIMITED)
         self.variable(f"I{axis}table", table, "Voltage-dependent limit on the current")
         self.variable(f"I{axis}room", room, "What Imax leaves for the current")
-        return smaller(f"I{axis}table", f"I{axis}room")
+        return lowest(f"I{axis}table", f"I{axis}room")
 
 
 class REECB1(REECB1Data, ElectricalControl):
@@ -188,11 +183,7 @@ class REECC1(REECB1Data, ElectricalControl):
 
     def _active_limits(self) -> tuple[str, str]:
         self.integrator("SOC", "-Pe / (rating * T)", "SOCini", info="State of charge")
-        self.SOC.check_init = False  # it moves while the rest stands still
-        charge = self.previous("SOC_before", "SOC")
-        has_room = self.flag("has_room", f"{charge} < SOCmax")
-        has_charge = self.flag("has_charge", f"{charge} > SOCmin")
-        return f"-{has_room} * Ipmax", f"{has_charge} * Ipmax"
+        return self.while_charged("SOC")
 
     def _current_limit(self, axis: str, room: str) -> None:
         super()._current_limit(axis, self._within_table(axis, room))
@@ -215,7 +206,6 @@ class REECA1(REECA1Data, ElectricalControl):
         REECA1Data.__init__(self)
         self.Vref1.property["non_zero"] = False
         ElectricalControl.__init__(self, system, config)
-        self.on_machine_base(current="Iqfrz")
 
     def _after_dip(self, name: str, duration: str) -> str:
         """1 from the end of a dip until the time `duration` has passed."""

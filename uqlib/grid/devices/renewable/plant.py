@@ -7,9 +7,9 @@ from andes.core import ExtAlgeb, ExtParam, ExtService, IdxParam
 from andes.core.service import ApplyFunc, DataSelect, DeviceFinder, PostInitService
 from andes.models.renewable.repca1 import REPCA1Data
 
-from uqlib.grid.devices.diagram import choose
+from uqlib.grid.devices.diagram import choose, highest
 from uqlib.grid.devices.record import DyrRecord
-from uqlib.grid.devices.renewable.control import LEAST_VOLTAGE, UNLIMITED, Control, larger, ordered
+from uqlib.grid.devices.renewable.control import LEAST_VOLTAGE, UNLIMITED, Control, ordered
 
 
 class REPCA1(REPCA1Data, Control):
@@ -22,6 +22,7 @@ class REPCA1(REPCA1Data, Control):
         "busr busm far_bus circuitID VCFlag RefFlag Fflag Tfltr Kp Ki Tft Tfv Vfrz Rc Xc Kc emax emin"
         " dbd1 dbd2 Qmax Qmin Kpg Kig Tp fdbd1 fdbd2 femax femin Pmax Pmin Tg Ddn Dup"
     )
+    properties = {"power": "femax femin Ddn Dup", "ipower": "Kc", "z": "Rc Xc"}  # noqa: RUF012
 
     @staticmethod
     def from_dyr(record: DyrRecord) -> dict[str, Any]:
@@ -38,7 +39,6 @@ class REPCA1(REPCA1Data, Control):
         self.busm = IdxParam(model="Bus", info="End of the line that is metered; by default, the plant's")
         self.line.status_parent = True  # so `ue` is 0 while the line is open
         Control.__init__(self, system, config, "RenPlant")
-        self.on_machine_base(power="femax femin Ddn Dup", ipower="Kc", z="Rc Xc")
         self._connect()
         for name in ("VCFlag", "RefFlag", "Fflag", "PLflag"):
             self.constant(f"{name}_on", f"Indicator(abs({name}) > 0)")
@@ -95,7 +95,7 @@ class REPCA1(REPCA1Data, Control):
         """|V - (Rc + j Xc) I|. A workbook's empty Rc or Xc, which fails any comparison, is the line's own."""
         self.constant("Rc_used", choose(f"Rc > -{UNLIMITED}", "Rc", "r"))
         self.constant("Xc_used", choose(f"Xc > -{UNLIMITED}", "Xc", "(1 - end0) * x"))
-        metered = larger("end0 * vt + end1 * v1 + end2 * v2", LEAST_VOLTAGE)
+        metered = highest("end0 * vt + end1 * v1 + end2 * v2", LEAST_VOLTAGE)
         lead = "a - end0 * at - end1 * a1 - end2 * a2"
         along = f"v * cos({lead}) - (Rc_used * Pline + Xc_used * Qline) / {metered}"
         across = f"v * sin({lead}) - (Xc_used * Pline - Rc_used * Qline) / {metered}"

@@ -103,8 +103,7 @@ def _linked(record: DyrRecord, model: str, pairs: str, **links: str) -> dict[str
     row = ordered(record, model, pairs)
     for link, group in links.items():
         if (device := record.device(group)) is None:
-            report = record.depart if record.generator.get("u", 1) else record.note
-            report(model, f"The record would be skipped, as it has no {group} to act on")
+            record.skip(group)
             return None
         row[link] = device["idx"]
     return row
@@ -114,6 +113,7 @@ class WTARA1(WTARA1Data, TurbinePart):
     """Mechanical power as a function of the pitch angle, at constant wind."""
 
     dyr_fields = "Ka theta0"
+    properties = {"power": "Ka"}  # noqa: RUF012
 
     @staticmethod
     def from_dyr(record: DyrRecord) -> dict[str, Any] | None:
@@ -122,7 +122,6 @@ class WTARA1(WTARA1Data, TurbinePart):
     def __init__(self, system: Any, config: Any) -> None:
         WTARA1Data.__init__(self)
         TurbinePart.__init__(self, system, config, "RenAerodynamics", "rego", "RenGovernor")
-        self.on_machine_base(power="Ka")
         self.variable("theta", "theta0", "Pitch angle")
         self.theta.unit = "deg"
         self.shared("dPm", "dPm", adds="-Ka * theta * (theta - theta0)")
@@ -132,6 +131,7 @@ class WTPTA1(WTPTA1Data, TurbinePart):
     """Pitch control: one regulator on the speed, and one on the power order."""
 
     dyr_fields = "Kiw Kpw Kic Kpc Kcc Tp thmax thmin dthmax dthmin"
+    properties = {"ipower": "Kic Kpc Kcc"}  # noqa: RUF012
 
     @staticmethod
     def from_dyr(record: DyrRecord) -> dict[str, Any] | None:
@@ -140,7 +140,6 @@ class WTPTA1(WTPTA1Data, TurbinePart):
     def __init__(self, system: Any, config: Any) -> None:
         WTPTA1Data.__init__(self)
         TurbinePart.__init__(self, system, config, "RenPitch", "rea", "RenAerodynamics")
-        self.on_machine_base(ipower="Kic Kpc Kcc")
         self.shared("speed_error", "speed_error")
         self.shared("Pref", "Pref")
         self.Pord = ExtState("RenExciter", "s5_y", self.ree)
