@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks._parameter_sweep import Sweep
-from uqlib.grid import Frequency, GeneratorTrip, GridModel, Input, describe_case
+from uqlib.grid import Frequency, GeneratorTrip, GridModel, Input, Plant, describe_case
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 KUNDUR = "kundur/kundur_full.xlsx"  # machines of 900 MVA, with H = 6.5 s or 6.175 s and 5% droop
@@ -93,6 +93,23 @@ def test_a_machine_base_value_is_refused_as_a_system_base_one_unless_the_base_is
     with pytest.raises(ValueError, match="on the machine's base"):
         GridModel(KUNDUR, {}, OUTPUTS, changes={address: sheet})
     assert GridModel(KUNDUR, {"x": (*address, "system")}, OUTPUTS).parameter_values([sheet]).item() == sheet
+
+
+def test_where_the_bases_are_close_only_a_typical_value_is_judged(two_machines):
+    """The case has M = 8 on the machine's base, and 16 on the system's."""
+    address = "GENCLS", "M", "small"
+    with pytest.raises(ValueError, match="on the machine's base"):
+        two_machines({}, changes={address: 10})
+    model = two_machines({"M": address})
+    with pytest.raises(ValueError, match="on the machine's base"):
+        model.parameter_values(np.linspace(5, 13, 20))
+    for meant in (np.linspace(9, 23, 20), np.linspace(9, 10, 20)):  # the whole, and then its tail
+        assert model.parameter_values(meant)[:, 0] == pytest.approx(meant)
+
+
+def test_a_description_lists_added_plants():
+    case = describe_case(KUNDUR, plants={"north": Plant(bus=7, rating=190, output=50)})
+    assert case["PV"]["p0"]["north"] == 0.5 and "Pe" in case.variables("REGCA1").index
 
 
 def test_balance_makes_up_for_a_unit_that_is_switched_off():

@@ -16,6 +16,7 @@ from uqlib.grid.parameters import Base, conversion, refuse_machine_base
 # Chosen so that a call's samples, and a model's own tables, stay under a gigabyte.
 MOST_INPUTS = 2_000
 MOST_VALUES = 100_000_000  # rows times inputs, in one call
+LEAST_TYPICAL_ROWS = 10  # chosen: the median of so many says where a sample lies
 MOST_ROWS = 10_000_000
 
 DC_BASES = ("Vdcn", "Vdcn1", "Idcn")  # like the STRUCTURAL parameters, they say what per unit means
@@ -95,7 +96,7 @@ class InputMap:
             raise ValueError(f"There are {len(inputs):,} inputs; the limit is {MOST_INPUTS:,}.")
         self.names = list(inputs)
         self.base, self.ratings = np.zeros(len(inputs)), np.full(len(inputs), np.nan)
-        self._case = case
+        self._case, self._seen_typical = case, False
         self._formulae: dict[Setting, _Formula] = {}
         self._fixed_power_factor: list[Found] = []
         self._off_at_zero: list[Found] = []
@@ -236,11 +237,14 @@ class InputMap:
             raise ValueError(
                 f"Input {self.names[column]!r} is {value} in row {row}. Every sample must be finite."
             )
+        # Later samples may be drawn from a tail, so only the first of some size is taken for typical.
+        typical = not self._seen_typical and len(array) >= LEAST_TYPICAL_ROWS
         for setting, formula in self._formulae.items():
-            self._check_values(setting, formula, formula.evaluate(array))
+            self._check_values(setting, formula, formula.evaluate(array), typical)
+        self._seen_typical |= typical
         return array
 
-    def _check_values(self, setting: Setting, formula: _Formula, values: np.ndarray) -> None:
+    def _check_values(self, setting: Setting, formula: _Formula, values: np.ndarray, typical: bool) -> None:
         device, parameter = setting
         if parameter == "u" and (wrong := (values != 0) & (values != 1)).any():
             raise ValueError(
@@ -260,7 +264,7 @@ class InputMap:
                 )
         if not formula.base_stated:
             try:
-                refuse_machine_base(self._case, device, parameter, values)
+                refuse_machine_base(self._case, device, parameter, values, typical)
             except ValueError as error:
                 raise ValueError(f"Input {formula.set_by!r}: {error}") from None
 

@@ -17,6 +17,9 @@ DROOP_GAINS = {"IEEEG1": "K", "IEESGO": "K1"}  # these models hold 1 / droop
 # value. They are chosen to cover the spread of H, droop and reactances among real machines,
 LIKE_MACHINE_BASE = (1 / 3, 2.0)
 UNLIKE_SYSTEM_BASE = 3.0  # and if, on the system base, it is this factor away from the case's value.
+# A typical value is also taken for one if it is nearer to the case's machine-base value than to its other.
+# Chosen: with bases closer than this factor, that would often refuse a right value.
+LEAST_TOLD_APART = 1.5
 
 
 class Conversion(NamedTuple):
@@ -52,8 +55,11 @@ def _droop_of(case: Case, governor: Found) -> str | None:
     return next((name for name in names if name in case.models[governor.model]["values"]), None)
 
 
-def refuse_machine_base(case: Case, device: Found, parameter: str, values: np.ndarray) -> None:
-    """Refuse a system-base inertia, droop or reactance that looks like a data sheet's."""
+def refuse_machine_base(case: Case, device: Found, parameter: str, values: np.ndarray, typical: bool) -> None:
+    """Refuse a system-base inertia, droop or reactance that looks like a data sheet's.
+
+    The values are `typical` if their median stands for all that will be given.
+    """
     group, scale = case.models[device.model]["group"], case.to_system_base(device, parameter)
     is_droop = group == "TurbineGov" and parameter == _droop_of(case, device)
     if not (is_droop or (group == "SynGen" and (parameter == "M" or parameter.startswith("x")))):
@@ -65,8 +71,11 @@ def refuse_machine_base(case: Case, device: Found, parameter: str, values: np.nd
     with np.errstate(divide="ignore"):
         ratios, distance = (values / own, scale) if scale > 1 else (own / values, 1 / scale)
     suspect = np.isclose(ratios, 1.0)
+    low, high = LIKE_MACHINE_BASE
+    if typical and distance >= LEAST_TOLD_APART:
+        middle = np.argsort(ratios)[len(ratios) // 2]
+        suspect[middle] |= low < ratios[middle] < min(high, np.sqrt(distance))
     if distance >= UNLIKE_SYSTEM_BASE:
-        low, high = LIKE_MACHINE_BASE
         suspect |= (low < ratios) & (ratios < min(high, distance / UNLIKE_SYSTEM_BASE))
     if suspect.any():
         alias = ", or give 'H'" if parameter == "M" else ", or give 'droop'" if is_droop else ""
@@ -102,6 +111,6 @@ def _on_system_base(case: Case, changes: Mapping[tuple, float]) -> dict[tuple[Fo
             if reciprocal and value <= 0:
                 raise ValueError(f"The change to {address} is {changes[address]}; it must be positive.")
             if base is None and parameter == name:
-                refuse_machine_base(case, device, parameter, np.array([value]))
+                refuse_machine_base(case, device, parameter, np.array([value]), typical=True)
             converted[device, parameter] = 1 / value if reciprocal else value
     return converted

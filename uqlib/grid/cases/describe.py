@@ -1,11 +1,13 @@
 """What a case offers, for a person choosing inputs, outputs and events."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
 from uqlib.choices import listing, unknown
 from uqlib.grid.cases.case import Case, PathLike, load_case, locate
+from uqlib.grid.plants import Plant, add_plants
 
 
 class CaseDescription:
@@ -51,6 +53,9 @@ class CaseDescription:
         return "\n".join(lines)
 
 
-def describe_case(case: PathLike, dynamics: PathLike | None = None) -> CaseDescription:
-    """List a case's devices, parameters and variables, and whatever ANDES would alter in it."""
-    return CaseDescription(load_case(locate(case), None if dynamics is None else locate(dynamics)))
+def describe_case(
+    case: PathLike, dynamics: PathLike | None = None, plants: Mapping[str, Plant] | None = None
+) -> CaseDescription:
+    """List a case's devices, parameters and variables, with any added `plants`, and its departures."""
+    as_written = load_case(locate(case), None if dynamics is None else locate(dynamics))
+    return CaseDescription(add_plants(as_written, plants or {}))
