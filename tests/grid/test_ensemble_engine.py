@@ -156,6 +156,21 @@ def test_a_bus_between_a_reactance_and_its_opposite_still_joins_its_neighbours(t
     np.testing.assert_allclose(*angles, atol=1e-5)
 
 
+def test_a_collapsed_voltage_recovers_past_the_knee_of_its_load(tables, two_machines):
+    """With both lines back, these loads have just lost their solution below 0.7 p.u."""
+    tables["Bus"].append({"idx": 3, "Vn": 110})
+    tables["Line"] += [{"idx": name, "bus1": 1, "bus2": 3, "r": 0, "x": 0.4} for name in ("east", "west")]
+    tables["PQ"].append({"idx": "works", "bus": 3, "p0": 3.2, "q0": -1.3})
+    tables["Toggle"] = [{"idx": t, "model": "Line", "dev": "east", "t": t} for t in (0.1, 0.2)]
+    this = two_machines({"p": ("PQ", "p0", "works")}, {"v": ("Bus", "v", 3)}, loads="power").job
+    power = np.linspace(3.1, 3.3, 9)
+    runs, status = EnsembleEngine(this).run(power[:, None])
+    half = (1 + 2 * 1.3 * 0.2) / 2  # v^4 - (1 - 2 Q x) v^2 + x^2 (P^2 + Q^2) = 0
+    upper = np.sqrt(half + np.sqrt(half**2 - 0.2**2 * (power**2 + 1.3**2)))
+    assert (status == Status.OK).all() and (runs[:, 0, 5] < 0.5).all()
+    np.testing.assert_allclose(runs[:, 0, -1], upper, atol=1e-3)
+
+
 def test_a_damaged_program_is_recorded_again(two_machines, monkeypatch):
     this, samples = two_machines().job, np.array([[0.5]])
     first = EnsembleEngine(this).run(samples)[0]

@@ -158,8 +158,8 @@ def newton(residual, targets):
     tape = assemble(x.graph, [routines.get(routine, []) for routine in Routine], pinned)
     memory = allocate(tape.rows)
     memory[OUTPUTS], memory[OUTPUTS + 1] = -1.0, targets
-    assert phasor_method(tape, memory, EVERY).all()
-    return memory[OUTPUTS]
+    solved, stuck = phasor_method(tape, memory, EVERY, 12)
+    return memory[OUTPUTS], solved, stuck
 
 
 @pytest.mark.parametrize("gain", [3.0, 40.0, 400.0])
@@ -169,10 +169,13 @@ def test_newtons_method_finds_the_solution_between_two_limits_that_it_leaps_over
         return x - s.where(s.less(1, demand), 1.0, s.where(s.less(demand, -1), -1.0, demand))
 
     targets = np.linspace(-0.99, 0.99, LANES)
-    np.testing.assert_allclose(newton(regulator, targets), gain * targets / (1 + gain), atol=1e-9)
+    found, solved, _ = newton(regulator, targets)
+    assert solved.all()
+    np.testing.assert_allclose(found, gain * targets / (1 + gain), atol=1e-9)
 
 
 def test_newtons_method_stops_at_the_jump_of_a_flag_that_has_no_solution():
     targets = np.linspace(-0.99, 0.99, LANES)
-    found = newton(lambda x, target: x + 1 - 2 * s.less(x, target), targets)
+    found, solved, stuck = newton(lambda x, target: x + 1 - 2 * s.less(x, target), targets)
+    assert stuck.all() and not solved.any()
     np.testing.assert_allclose(found, targets, atol=5e-3)

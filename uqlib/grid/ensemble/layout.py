@@ -22,7 +22,7 @@ class Routine(IntEnum):
     BEGIN = 5
     REMEMBER = 6  # the algebraic variables before a fault
     RECALL = 7
-    LOWER = 8  # each bus's voltage to a share of itself; a dead bus's goes to 1
+    RESTART = 8  # each bus's voltage to a share of itself; a dead bus's goes to 1
     MARK = 9  # the iterate before a correction
     RETAKE = 10  # the correction since then, relaxed, and with voltages as phasors
     CORRECT_FLOW = 11

@@ -27,8 +27,8 @@ KINK = 3.0  # a prediction this much worse than the last has met a limit, past w
 MANY_ITERATIONS = 8  # a smooth step never needs more
 REPEATS = 1e-3  # corrections this close to each other, relatively, are a cycle
 SMALL_CYCLE = 0.05  # share of a bus's voltage: a larger cycle is no limiter's doing but the network's
-FULL_ITERATIONS, MOST_ITERATIONS = 12, 52
-UNDER_RELAXATION = 0.5  # the share of a correction that is taken after the full iterations
+MOST_ITERATIONS = 52
+UNDER_RELAXATION = 0.5  # the share of a correction that is taken after the first `full_iterations`
 NARROWEST = 1e-3  # of a cycle: if no limiter is free over so much of it, a flag is taken to jump there
 
 
@@ -86,16 +86,21 @@ def chord_method(
 
 
 @compiled
-def phasor_method(tape: Tape, memory: np.ndarray, lanes: np.ndarray) -> np.ndarray:
-    """Solve a step from any start, with new factors in each iteration. Returns which lanes succeeded.
+def phasor_method(
+    tape: Tape, memory: np.ndarray, lanes: np.ndarray, full_iterations: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Solve a step from any start, with new factors in each iteration.
+
+    Returns the lanes that succeeded, and those that are stuck at a point with no solution on either side.
 
     Each bus's voltage moves along a straight line in the complex plane. Branches, faults, machines and
     impedance loads are linear there, so they are solved at once however far the voltages must go.
 
     Newton's method can leap to and fro over the narrow range in which a limiter is free. Its reach is then
-    halved at each leap, which closes in on that range, or on the jump of a flag that has no solution.
+    halved at each leap, which closes in on that range, or else on a flag's jump or a load's knee.
     """
-    pending, solved, cycling = lanes.copy(), np.zeros(LANES, np.bool_), np.zeros(LANES, np.bool_)
+    pending, cycling = lanes.copy(), np.zeros(LANES, np.bool_)
+    solved, stuck = np.zeros(LANES, np.bool_), np.zeros(LANES, np.bool_)
     sizes, reaches, shares = np.zeros((LANES, MOST_ITERATIONS + 1)), np.full(LANES, np.inf), np.ones(LANES)
     for iteration in range(1, MOST_ITERATIONS + 1):
         if not pending.any():
@@ -111,14 +116,14 @@ def phasor_method(tape: Tape, memory: np.ndarray, lanes: np.ndarray) -> np.ndarr
             if cycling[lane]:
                 if size > (1 - shares[lane] / 2) * sizes[lane, iteration - 1]:  # it has leapt over again
                     reaches[lane] = min(reaches[lane], size) / 2
-                    solved[lane] = reaches[lane] < NARROWEST * size
-                shares[lane] = min(reaches[lane] / size, 1.0)
+                    stuck[lane] = reaches[lane] < NARROWEST * size
+                shares[lane] = reaches[lane] / size if size > reaches[lane] else 1.0
             else:
-                relaxed = iteration > FULL_ITERATIONS and size > NEARLY_LINEAR
+                relaxed = iteration > full_iterations and size > NEARLY_LINEAR
                 shares[lane] = UNDER_RELAXATION if relaxed else 1.0
             memory[SHARE, lane] = shares[lane]
-            solved[lane] |= size < TOLERANCE
+            solved[lane] = size < TOLERANCE
         execute(tape, Routine.RETAKE.value, memory, pending)
         for lane in range(LANES):
-            pending[lane] &= not solved[lane] and np.isfinite(sizes[lane, iteration])
-    return solved
+            pending[lane] &= not (solved[lane] or stuck[lane]) and np.isfinite(sizes[lane, iteration])
+    return solved, stuck

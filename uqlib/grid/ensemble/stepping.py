@@ -6,9 +6,19 @@ import numpy as np
 
 from uqlib.grid.ensemble.interpreter import Tape, execute
 from uqlib.grid.ensemble.lanes import LANES
-from uqlib.grid.ensemble.layout import HISTORY, OUTPUTS, RATE, SHARE, SIZE, TIME, WEIGHTS, Routine
+from uqlib.grid.ensemble.layout import (
+    HISTORY,
+    NETWORK_SIZE,
+    OUTPUTS,
+    RATE,
+    SHARE,
+    SIZE,
+    TIME,
+    WEIGHTS,
+    Routine,
+)
 from uqlib.grid.ensemble.planning import Plan
-from uqlib.grid.ensemble.solving import MANY_ITERATIONS, chord_method, compiled, phasor_method
+from uqlib.grid.ensemble.solving import MANY_ITERATIONS, NEARLY_LINEAR, chord_method, compiled, phasor_method
 from uqlib.grid.job import Status
 from uqlib.grid.rotors import has_slipped
 
@@ -25,9 +35,11 @@ LONGEST_PERIOD = (
 # After a prediction that was off by this much, per unit, the next step starts from the last point. Exciters
 # that swing between their limits from step to step make extrapolation worse than none. Chosen on ACTIVSg2000.
 WILD_PREDICTION = 1.0
-# Shares of the last voltages from which Newton's method is started in turn. Where a collapse has removed the
-# upper solution, the lower is found from below, where every load is an impedance. Chosen on the WECC case.
-STARTS = (1.0, 0.3, 0.01)
+# Shares of the last voltages from which Newton's method is started in turn. Where a recovery has removed the
+# lower solution, the upper is found from above, where loads draw little current. Where a collapse has removed
+# the upper, the lower is found from below, where every load is an impedance. Chosen on the WECC case.
+# Each share comes with the iterations that are taken whole: from above, more than one can overshoot.
+STARTS = ((1.0, 12), (100.0, 1), (0.3, 12), (0.01, 12))
 # A lane whose variables move by less than this, per unit, in each of its first steps stays as it is until its
 # first event. Chosen: above rounding, and far under Newton's tolerance however long the wait.
 AT_REST, STEPS_TO_PROVE_REST = 1e-9, 2
@@ -69,13 +81,18 @@ def _solve_afresh(
         if lanes[lane]:
             past.smooth_since[lane] = past.now[lane]
     pending, solved = lanes.copy(), np.zeros(LANES, np.bool_)
-    for share in STARTS:
+    for share, full_iterations in STARTS:
         _predict(tape, memory, pending, past)
         execute(tape, Routine.RECALL.value, memory, pending & cleared)
         memory[SHARE] = share
-        execute(tape, Routine.LOWER.value, memory, pending)
-        solved |= phasor_method(tape, memory, pending)
-        pending = pending & ~solved & last_try  # a shorter step may yet keep the upper solution
+        execute(tape, Routine.RESTART.value, memory, pending)
+        found, stuck = phasor_method(tape, memory, pending, full_iterations)
+        for lane in range(LANES):
+            # Voltages also get stuck at a load's knee, when the solution is far above it.
+            doubtful = stuck[lane] and share == 1 and memory[NETWORK_SIZE, lane] > NEARLY_LINEAR**2
+            solved[lane] |= found[lane] or (stuck[lane] and not doubtful)
+            # A shorter step may yet keep the solution that the lane is on.
+            pending[lane] &= not solved[lane] and (last_try[lane] or doubtful)
     return solved
 
 
@@ -154,7 +171,7 @@ def integrate(
     _widen(extremes, observed, alive)
     for lane in range(LANES):
         if alive[lane]:
-            _write(out, lane, 0, observed, extremes, True)
+            _write(out, lane, 0, observed, extremes, alive[lane])
 
     for number in range(1, plan.ends.shape[1]):
         for lane in range(LANES):

@@ -75,5 +75,5 @@ class Trapezoid:
                 routines[Routine.RECALL].append((x, before_fault))
         for voltage, dead in zip(problem.voltages, problem.dead, strict=True):
             x = problem.variables[voltage]
-            routines[Routine.LOWER].append((x, s.where(dead, 1.0, share * x)))
+            routines[Routine.RESTART].append((x, s.where(dead, 1.0, share * x)))
         return routines
