@@ -8,7 +8,7 @@ from uqlib.grid.ensemble import symbols as s
 from uqlib.grid.ensemble.problem import Admittances, Problem
 from uqlib.grid.ensemble.symbols import Complex, Store, Symbol, Value
 
-MOST_ADDED_BRANCHES = 4  # by a bus's removal, beyond those that go with it. Tuned on GB and ACTIVSg2000.
+MOST_ADDED_BRANCHES = 4  # by a bus's removal, beyond those that go with it. Chosen: a bus costs as much.
 FLOATING = 1e-100  # beside a squared admittance, so that a bus with nothing connected does not divide by 0
 
 
@@ -50,9 +50,9 @@ def reduce_network(problem: Problem) -> dict[int, Value]:
         phasors[bus] = sum(terms, Complex(0.0, 0.0))
     magnitudes = {problem.voltages[bus]: s.absolute(phasors[bus]) for bus in shares}
     problem.connect = store.assignments()
-    problem.angles, problem.voltages, problem.dead = (
-        [part[bus] for bus in matrix] for part in (problem.angles, problem.voltages, problem.dead)
-    )
+    problem.angles = [problem.angles[bus] for bus in matrix]
+    problem.voltages = [problem.voltages[bus] for bus in matrix]
+    problem.dead = [problem.dead[bus] for bus in matrix]
     return magnitudes
 
 

@@ -27,7 +27,7 @@ KINK = 3.0  # a prediction this much worse than the last has met a limit, past w
 MANY_ITERATIONS = 8  # a smooth step never needs more
 REPEATS = 1e-3  # corrections this close to each other, relatively, are a cycle
 SMALL_CYCLE = 0.05  # share of a bus's voltage: a larger cycle is no limiter's doing but the network's
-MOST_ITERATIONS = 52
+MOST_ITERATIONS = 52  # of the phasor method
 UNDER_RELAXATION = 0.5  # the share of a correction that is taken after the first `full_iterations`
 NARROWEST = 1e-3  # of a cycle: if no limiter is free over so much of it, a flag is taken to jump there
 
