@@ -188,6 +188,16 @@ def test_a_study_with_nothing_to_rank_says_so(findings, risk, answer):
     assert ("<img" in shown_by(figures.plot_calendar, uniform)) == (risk == 1)
 
 
+def test_the_first_screen_says_how_far_the_ranking_is_settled(findings):
+    ranking = findings["ranking"].assign(risk=[0.5, 0.3, 0.1])
+    for settled, words in [
+        ([False, True, True], "Not settled"),
+        ([True, False, False], "Settled for the first place only"),
+        ([True, True, True], "Settled for every contingency"),
+    ]:
+        assert words in text_of(headline(changed(findings, ranking=ranking.assign(settled=settled))))
+
+
 def test_a_share_is_never_rounded_to_all_or_none():
     assert [*map(percent, (0, 2e-5, 0.9999, 1))] == ["0%", "0.002%", ">99.9%", "100%"]
 
@@ -223,12 +233,11 @@ def browser():
         yield playwright.chromium.launch(executable_path=path)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def page(browser, report):
-    with browser.new_context(offline=True) as context:
-        page = context.new_page()
-        page.goto(report.as_uri())
-        yield page
+    page = browser.new_page(offline=True)
+    page.goto(report.as_uri())
+    return page
 
 
 # What is hidden, or has text that passes the window's edge or its own box's.
@@ -246,6 +255,7 @@ SMALLEST_TEXT = "images => Math.min(...images.map(image => 12 * image.width / im
 
 
 def check_phone(page):
+    page.emulate_media(media="screen")
     page.set_viewport_size(PHONE)
     page.wait_for_function(
         "() => [...document.querySelectorAll('picture img')].every(i => i.naturalWidth < 400)"
@@ -290,7 +300,8 @@ def test_it_prints_whole(page, html, paper):
     check_pdf(page, html, paper)
 
 
-def test_no_label_leaves_its_figure(page, html):
+def test_no_label_leaves_its_figure(browser, html):
+    page = browser.new_page(offline=True)
     drawings = [base64.b64decode(image["src"].partition(",")[2]).decode() for image in html.select("img")]
     page.set_content("".join(drawing[drawing.index("<svg") :] for drawing in drawings))
     outside = """labels => labels.filter(label => {
@@ -313,8 +324,9 @@ def test_no_label_leaves_its_figure(page, html):
         ("@media print { body { height: 100vh; overflow: hidden; contain: paint } }", "missing from the PDF"),
     ],
 )
-def test_a_broken_stylesheet_fails_these_checks(page, html, fault, message):
-    page.add_style_tag(content=fault)
+def test_a_broken_stylesheet_fails_these_checks(page, html, fault, message, request):
+    style = page.add_style_tag(content=fault)
+    request.addfinalizer(lambda: style.evaluate("style => style.remove()"))
     with pytest.raises(AssertionError, match=message):
         if "print" in fault:
             check_print(page, "A4")

@@ -65,6 +65,7 @@ def panel(x: str, y: str) -> Axes:
     figure = Figure(figsize=(NARROW, height))
     figure.subplots_adjust(bottom=under / height, top=1 - over / height)
     axes = figure.add_subplot(xlabel=x, title=y)
+    axes.xaxis.label.set_multialignment("left")  # centring would need the widths of the reader's fonts
     axes.locator_params(nbins=5)
     return axes
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DayLocator
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from uqlib.propagation.figure import BAND_LEVELS, draw_bands
@@ -95,7 +95,10 @@ def _calendar(insecure: pd.DataFrame, settings: pd.Series) -> Axes:
     if counts.max() > 1:
         ticks = MaxNLocator("auto", integer=True)
         axes.figure.colorbar(mesh, label="contingencies insecure", ticks=ticks, pad=0.02, fraction=0.03)
-    axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
+    locator = (
+        AutoDateLocator(minticks=2, maxticks=6) if span > 2 else DayLocator()
+    )  # hours are the other axis
+    axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))
     axes.set_yticks(range(0, HOURS_IN_A_DAY + 1, 6))
     return axes
@@ -111,7 +114,8 @@ def plot_rules(findings: Findings) -> None:
     for key, points in list(findings["conditions"].groupby(keys, sort=False))[:MOST_OUTPUTS]:
         rule, limit = rules.loc[key], limits.loc[key]
         quantity = _spelt_out(findings, rule["quantity"])
-        worst = _labelled(_extreme_of(limit), limit["unit"])
+        is_relative = "of its first value" in key[1]
+        worst = _labelled(_extreme_of(limit), "share of its first value" if is_relative else limit["unit"])
         axes = panel(quantity, worst)
         _scatter(axes, points[~points["crosses"]], "x", "worst", color=GREY, label="within")
         _scatter(axes, points[points["crosses"]], "x", "worst", color=VERMILION, marker="x", label="crosses")

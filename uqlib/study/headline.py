@@ -61,7 +61,9 @@ def _always(always: pd.DataFrame) -> str:
 
 
 def _riskiest(first: pd.Series, opening: str) -> str:
-    measure = "is most often insecure, given its rate" if "rate per year" in first else "has the highest risk"
+    measure = "has the highest risk"
+    if "rate per year" in first:
+        measure = f"strikes at an insecure point most often, {first['insecure per year']:.3g} times a year"
     return (
         f"{opening}<strong>{_name(first['contingency'])}</strong> {measure}: "
         f"<strong>{percent(first['risk'])}</strong> of operating points are insecure under it "
@@ -115,7 +117,7 @@ def _caps(caps: pd.DataFrame) -> dict[str, str]:
         if pd.isna(cap["cap [MW]"]):
             sentences.append(f"No cap on {plants} keeps {goal}.")
         elif not cap["rows capped"]:
-            sentences.append(f"None on {plants} is needed to keep {goal}.")
+            sentences.append(f"No cap on {plants} is needed to keep {goal}.")
         else:
             cost = percent(cap["energy lost"])
             sentences.append(f"{cap['cap [MW]']:,.5g} MW on {plants} keeps {goal}, for {cost} of its energy.")
@@ -134,6 +136,8 @@ def _intervals(findings: Findings) -> str:
 def _notes(findings: Findings) -> str:
     """What a reader must know before trusting the answer."""
     ranking, rows, notes = findings["ranking"], findings["rows"].set_index("rows")["count"], []
+    if findings["limits"].empty:
+        notes.append("<strong>The study sets no limits</strong>, so only a failure of the grid is insecure.")
     if count := len(findings["cannot_start"]):
         notes.append(f"<strong>{count:,} of the rows cannot start</strong>, and no risk counts them.")
     if (share := ranking["unsolved"].max()) > 0:

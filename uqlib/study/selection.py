@@ -51,8 +51,8 @@ def worst_hours(findings: Findings) -> pd.DataFrame:
 def likeliest_limits(findings: Findings) -> pd.DataFrame:
     """For each limit, the contingencies that cross it most often, or else come nearest to it."""
     limits = findings["limits"]
-    if limits.empty:
-        return limits
+    if limits.empty or limits["probability"].isna().all():
+        return limits[:0]
     severity = limits["worst run"].where(limits["direction"] == "above", -limits["worst run"])
     # The interval's lower end comes first: where the grid mostly fails, 100% may rest on one row.
     by = ["probability low", "probability", "severity"]

@@ -19,6 +19,7 @@ from uqlib.study.spec import Separation
 LIBRARIES = ("andes", "numba", "numpy", "scipy", "pandas", "torch", "nflows")
 POINTS_SHOWN = 1000  # of the data and of its model, in the figure
 POINTS_COMPARED = 20_000  # at most, in their distance
+MOST_ATTRIBUTED = 15  # of the listed contingencies, beside those drawn, since Shapley effects are slow
 EXPLAINED = 3  # of the rows that cannot start for one cause; each takes a run on stock ANDES
 
 
@@ -41,11 +42,12 @@ def tabulate(study: Study, outcomes: dict[str, Outcome], grid: GridModel | None)
     tables["insecure"] = _dated(study, tables["insecure"])
     tables["cannot_start"] = _dated(study, _cannot_start(study, outcomes, grid))
     if len(tables["rules"]):  # points are drawn only for the contingency that crosses each limit most often
-        drawn = tables["rules"].loc[tables["rules"].groupby("criterion")["rows crossing"].idxmax()]
-        tables["conditions"] = tables["conditions"].merge(drawn[["contingency", "criterion"]])
-    listed = [each.name for each in study.contingencies if not each.generated]
-    # Shapley effects are slow, so of the generated contingencies only those that the report draws get them.
-    explained = {*listed, *(drawn_contingencies(ranking, tables["statistics"]) or list(ranked)[:1])}
+        commonest = tables["rules"].loc[tables["rules"].groupby("criterion")["rows crossing"].idxmax()]
+        tables["conditions"] = tables["conditions"].merge(commonest[["contingency", "criterion"]])
+    generated = {each.name for each in study.contingencies if each.generated}
+    listed = [name for name in ranked if name not in generated][:MOST_ATTRIBUTED]
+    drawn = drawn_contingencies(ranking, tables["statistics"])
+    explained = {*listed, *drawn} or {next(iter(ranked))}  # one at least, for the table's columns
     tables["attribution"] = _stacked(
         {name: ranked[name].attribution() for name in ranked if name in explained}
     )

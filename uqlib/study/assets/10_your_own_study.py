@@ -69,7 +69,7 @@ display.show_ranking(findings)
 # %% tags=["nbval-ignore-output"]
 figures.plot_calendar(findings)
 hours = selection.worst_hours(findings)
-columns, details = ["time", "contingency", "cause"], ["value", "contingencies", "row", "source"]
+columns, details = ["time", "row", "cause"], ["value", "contingency", "contingencies", "source"]
 display.show(findings, "insecure", columns, details=details, rows=hours, if_empty="No row is insecure.")
 
 # %% [markdown]
@@ -82,8 +82,8 @@ display.show(findings, "insecure", columns, details=details, rows=hours, if_empt
 # %% tags=["nbval-ignore-output"]
 limits = selection.likeliest_limits(findings)
 columns = ["criterion", "probability", "probability low", "probability high"]
-details = ["contingency", "worst run", "which is"]
-display.show(findings, "limits", columns, details=details, rows=limits, if_empty="The study sets no limits.")
+details, no_limit = ["contingency", "worst run", "which is"], "No limit is set, or no run reached its end."
+display.show(findings, "limits", columns, details=details, rows=limits, if_empty=no_limit)
 
 # %% [markdown]
 # ## When each limit is crossed
@@ -109,7 +109,8 @@ display.show(findings, "rules", columns, details=details, rows=rules, if_empty=n
 # %% tags=["nbval-ignore-output"]
 columns = ["inputs", "cap [MW]", "energy lost", "risk with"]
 details = ["target", "risk without", "energy lost [MWh]", "left out"]
-display.show(findings, "caps", columns, details=details, if_empty="No cap was sought.")
+no_cap = "The study asks for no cap, or has no risk on which one bears."
+display.show(findings, "caps", columns, details=details, if_empty=no_cap)
 
 # %% [markdown]
 # ## Failures
