@@ -12,7 +12,8 @@ from uqlib.propagation.kernels import TINY, Candidate, in_chunks, nearest
 from uqlib.propagation.transforms import subsample
 
 MAX_FITTED_RUNS = 2000  # a fit costs the number of runs cubed, so it takes no more than these
-EXACT = 1e-9  # a relative error, or a principal component, that is only rounding
+EXACT = 1e-9  # a principal component of this relative size is only rounding
+GOOD_ENOUGH = 1e-6  # a relative held-out error under any simulator's own: no further candidate is tried
 MAX_SCORES = 2**25  # rows times components: 256 MB
 FEWEST_COMPONENTS, MOST_COMPONENTS = 32, 256  # that such a limit leaves
 
@@ -135,7 +136,8 @@ def fit_surrogate(
         fitted[name] = candidate
         errors[name] = float(np.linalg.norm(candidate.residuals) / np.linalg.norm(scores))
         # The sparse polynomial comes first, and shows whether the logarithm is the easier to fit.
-        if errors[name] < EXACT or (name == f"{SPARSE}, of the logarithm" and errors[name] > errors[SPARSE]):
+        logarithm_is_harder = name == f"{SPARSE}, of the logarithm" and errors[name] > errors[SPARSE]
+        if errors[name] < GOOD_ENOUGH or logarithm_is_harder:
             break
     stacked = _stacking_weights(list(fitted.values()), rows, points)
     weights = {name: float(weight) for name, weight in zip(fitted, stacked, strict=True) if weight}
