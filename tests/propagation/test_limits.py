@@ -142,3 +142,13 @@ def test_another_model_than_the_results_is_refused(tmp_path, model, message):
     uq.propagate(Grid(), DATA, budget=10).save(tmp_path / "result")
     with pytest.raises(ValueError, match=message):
         uq.load_result(tmp_path / "result", model)
+
+
+def test_the_interval_of_a_share_rises_with_the_count_of_crossings():
+    level = np.sin(np.arange(2000) / 40)  # persistent, so that an unseen event might come in spells
+    noise = np.random.default_rng(0).random(2000)
+    data = np.column_stack([level, noise])
+    result = analyse(data, data, noise)
+    ordered = np.concatenate([[2], np.sort(noise)[::-1], [-1]])
+    ends = np.array([result.exceedance(ordered[k]).interval() for k in (0, 2, 3, 1999, 2000, 2001)])
+    assert (np.diff(ends, axis=0) >= -1e-12).all()

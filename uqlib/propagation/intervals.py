@@ -32,17 +32,24 @@ class StandardError(NamedTuple):
 
 
 class EffectiveSize(NamedTuple):
-    """The number of independent rows that would give a share the standard error that it has."""
+    """The number of independent rows that would give a share the standard error that it has.
+
+    `if_unseen` is that number for an event that the record never shows, which may come in long spells.
+    """
 
     rows: Any
     degrees_of_freedom: float
+    if_unseen: float | None = None
 
     def interval(self, share: Any, tail: float) -> Interval:
         """Clopper and Pearson's interval, with Korn and Graubard's allowance for an estimated size."""
-        rows = self.rows * (ndtri(tail) / stdtrit(self.degrees_of_freedom, tail)) ** 2
-        hits, misses = share * rows, (1 - share) * rows
+        allowance = (ndtri(tail) / stdtrit(self.degrees_of_freedom, tail)) ** 2
+        hits, misses = share * allowance * self.rows, (1 - share) * allowance * self.rows
         low = betaincinv(np.maximum(hits, LEAST_COUNT), misses + 1, tail)
         high = betaincinv(hits + 1, np.maximum(misses, LEAST_COUNT), 1 - tail)
+        if self.if_unseen is not None:  # a few lone hits bound the share no better than none would
+            of_all_hits = tail ** (1 / (allowance * self.if_unseen))
+            low, high = np.minimum(low, of_all_hits), np.maximum(high, 1 - of_all_hits)
         return np.where(hits > 0, low, 0.0), np.where(misses > 0, high, 1.0)
 
 
@@ -51,7 +58,7 @@ def effective_size(share: Any, error: StandardError, rows: int, otherwise: float
     variance = np.asarray(error.size) ** 2
     known = variance > NO_VARIANCE
     size = np.minimum(rows, share * (1 - share) / np.where(known, variance, 1))
-    return EffectiveSize(np.where(known, size, otherwise), error.degrees_of_freedom)
+    return EffectiveSize(np.where(known, size, otherwise), error.degrees_of_freedom, otherwise)
 
 
 def batch_means_error(deviations: np.ndarray, starts: np.ndarray, count: int) -> StandardError:
