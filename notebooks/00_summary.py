@@ -41,6 +41,7 @@ def paper_of(notebook):
     return papers[notebook.claims[0]["paper"]] if notebook.claims else ""
 
 
+# %% tags=["hide-input"]
 notebooks = gather()
 papers = {"flow-pce": "Flow-PCE", "e-pinn": "E-PINN"}
 main = [
@@ -73,6 +74,7 @@ show(markdown_table(["", "Verdict", "Paper", "Claim, linked to its evidence"], r
 # | ◐ depends on the set-up | It holds under some reasonable choices, and fails under others. |
 # | ✘ not reproduced | Our results fail the rule. The notebook looks for the reason. |
 # | ? not checkable | The paper says too little for a fair test, or the test rests on data that we had to invent. |
+# | + beyond the papers | A finding of ours, on which the papers make no claim. |
 #
 # In a hurry? Go to [which method to use](#Which-method-to-use).
 #

@@ -50,8 +50,9 @@ grid, law, basis = ieee14_angles(disturbance), bimodal_law(), Basis.hermite(3, d
 #
 # The true distribution is an equal mixture of two round normal clouds, cut to the unit cube (eqs. 29-31):
 #
-# $$p(\xi) \propto \mathcal N(\xi;\ \mu_1,\ 0.02\,I) + \mathcal N(\xi;\ \mu_2,\ 0.02\,I), \qquad
-# \mu_1 = (0.25, 0.30, 0.35), \quad \mu_2 = (0.75, 0.70, 0.65).$$
+# $$p(\xi) \propto \mathcal N(\xi;\ \mu_1,\ 0.02\,I) + \mathcal N(\xi;\ \mu_2,\ 0.02\,I),$$
+#
+# with $\mu_1 = (0.25, 0.30, 0.35)$ and $\mu_2 = (0.75, 0.70, 0.65)$.
 
 # %%
 datasets = {s: law.sample(rows, s) for s in seeds}
