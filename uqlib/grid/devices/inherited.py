@@ -22,19 +22,25 @@ UNUSABLE = {
 }
 
 
-def _on_own_base(model: Any, **kinds: str) -> None:
-    """Convert these parameters to the system base, as a power or as its inverse."""
-    for kind, names in kinds.items():
-        for name in model.params.keys() & names.split():
-            model.params[name].property |= {"power": False, "ipower": False, kind: True}
+class _OnOwnBase:
+    """These parameters are converted to the system base as a power, or as its inverse."""
 
-
-class _Motor:
-    """The load's torque is c1 + c2 ω + c3 ω², on the motor's base. ANDES has c2 for c3 in one term."""
+    power = ipower = ""
 
     def __init__(self: Any, system: Any, config: Any) -> None:
         super().__init__(system, config)  # type: ignore[call-arg]
-        _on_own_base(self, power="c1 c2 c3")
+        for kind, names in (("power", self.power), ("ipower", self.ipower)):
+            for name in self.params.keys() & names.split():
+                self.params[name].property |= {"power": False, "ipower": False, kind: True}
+
+
+class _Motor(_OnOwnBase):
+    """The load's torque is c1 + c2 ω + c3 ω², on the motor's base. ANDES has c2 for c3 in one term."""
+
+    power = "c1 c2 c3"
+
+    def __init__(self: Any, system: Any, config: Any) -> None:
+        super().__init__(system, config)
         self.slip.v_str = f"u * {RUNNING_SLIP}"
         self.tm.v_str = "u * (aa + bb * slip + c3 * slip**2)"
         self.tm.e_str = "ue * (aa + bb * slip + c3 * slip**2) - tm"
@@ -48,12 +54,10 @@ class Motor5(_Motor, motor.Motor5):
     pass
 
 
-class _VirtualMachine:
+class _VirtualMachine(_OnOwnBase):
     """ANDES converts these gains to the system base the wrong way round."""
 
-    def __init__(self, system: Any, config: Any) -> None:
-        super().__init__(system, config)  # type: ignore[call-arg]
-        _on_own_base(self, power="kw", ipower="kv KpId KiId KpIq KiIq")
+    power, ipower = "kw", "kv KpId KiId KpIq KiIq"
 
 
 class REGCV1(_VirtualMachine, renewable.REGCV1):
@@ -67,12 +71,10 @@ class REGCV2(_VirtualMachine, renewable.REGCV2):
     pass
 
 
-class _GridForming:
+class _GridForming(_OnOwnBase):
     """ANDES takes these droops and gains to be on the system base, and the rest on the converter's."""
 
-    def __init__(self, system: Any, config: Any) -> None:
-        super().__init__(system, config)  # type: ignore[call-arg]
-        _on_own_base(self, power="KPv KIv mf dd", ipower="wdrp Qdrp KPi KIi")
+    power, ipower = "KPv KIv mf dd", "wdrp Qdrp KPi KIi"
 
 
 class REGF1(_GridForming, renewable.REGF1):

@@ -7,6 +7,7 @@ import andes
 import numpy as np
 from scipy.interpolate import CubicSpline
 
+from uqlib.grid.extremes import with_extremes
 from uqlib.grid.job import CENTRE, LOAD_MIX, SAME_INSTANT, Address, Job, Status
 from uqlib.grid.rotors import angle_address, centre_of_inertia, has_slipped
 from uqlib.grid.schedule import TIMES, Stretch, sampled_events, schedule_of, uncommitted
@@ -235,13 +236,3 @@ def resample(times: np.ndarray, rows: np.ndarray, events: np.ndarray, grid: np.n
         apart[1:-1] = gaps[1:] > TINY_STEP * gaps[:-1]
         values[wanted] = CubicSpline(t[apart], y[apart])(grid[wanted]) if len(t) > 1 else y[0]
     return values.T
-
-
-def with_extremes(values: np.ndarray, times: np.ndarray, rows: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    """(3R, T): the resampled values, and the lowest and highest of them and of the steps in each interval."""
-    following = np.searchsorted(times, grid - SAME_INSTANT).clip(max=len(times) - 1)
-    lowest = np.where(np.isnan(rows[following]), np.nan, values.T)
-    highest, intervals = lowest.copy(), np.searchsorted(grid, times - SAME_INSTANT)
-    np.fmin.at(lowest, intervals, rows)
-    np.fmax.at(highest, intervals, rows)
-    return np.concatenate([values, lowest.T, highest.T])
