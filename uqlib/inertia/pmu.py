@@ -2,40 +2,24 @@
 
 from __future__ import annotations
 
+import csv
 import re
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from uqlib.choices import find_name, require_known
+from uqlib.inertia.channels import LABELS, PHASORS, ambiguity, find_columns, positive_sequence
 from uqlib.inertia.record import nominal_frequency, seconds_of
 from uqlib.tables import read_table
 
-_ANGLE = r"angle|ang|[vi]p?h?a(?= deg| rad)|[vi]ph?a|deg|degrees|rad|radians"
-_CURRENT = r"current|i[1pabcm]?|ipos|iph?[am]|imag|iang|k?a$"
-_VOLTAGE = r"voltage|volts?|[vu][1pabcm]?|vpos|vph?m|vmag|kv"
-# For each quantity, words of which its heading has one, and words of which it has none.
-HEADINGS = {
-    "time": (r"time|timestamp|datetime|t|soc|seconds|utc", r"quality|frac\w*|base"),
-    "date": (r"date", r"time"),
-    "fraction": (r"fracsec|fraction", r"quality"),
-    "status": (r"stat|status", r"digital"),
-    "terminal_frequency": (r"frequency|freq|fq|f|m?hz", r"rocof|df\w*|d freq|dt|rate|hz s"),
-    "terminal_angle": (rf"{_ANGLE}|vang", _CURRENT),
-    "voltage": (_VOLTAGE, rf"{_ANGLE}|vang"),
-    "current_angle": (rf"(?:{_CURRENT})\b.*\b(?:{_ANGLE})|angle current|iph?a|iang", _VOLTAGE),
-    "current": (_CURRENT, rf"{_ANGLE}|iang|{_VOLTAGE}"),
-    "electrical_power": (r"p|pe|[mk]?w|active|real power", r"reactive"),
-    "reactive_power": (r"q|qe|[mk]?vars?|reactive", r"active"),
-}
-POSITIVE_SEQUENCE = r"[vui][1p]|[vi]?pos|positive"
 DEGREE = np.pi / 180
 UNITS = {  # to radians, kV, kA, MW and Mvar
     "terminal_angle": {"deg": DEGREE, "degrees": DEGREE, "°": DEGREE, "rad": 1.0, "radians": 1.0},
-    "current": {"a": 1e-3, "ka": 1.0},
+    "current": {"a": 1e-3, "amp": 1e-3, "amps": 1e-3, "ka": 1.0},
     "electrical_power": {"w": 1e-6, "kw": 1e-3, "mw": 1.0},
     "reactive_power": {"var": 1e-6, "kvar": 1e-3, "mvar": 1.0},
 }
@@ -43,8 +27,11 @@ UNITS["current_angle"] = UNITS["terminal_angle"]
 FRAME_RATES = (10, 12, 15, 20, 25, 30, 50, 60, 100, 120)  # those of IEEE C37.118, and twice the highest
 TIME_UNITS = (1, 1e-3, 1e-7, 1e-6, 1e-9, 86400)  # seconds, ms, .NET's ticks, µs, ns, a spreadsheet's days
 BAD_STATUS = 0xE000  # the bits of C37.118's status word for invalid data and for a lost clock
+PER_UNIT = ("pu", "p.u.")
+JSIS_ROWS, JSIS_TYPES = 4, ("VPM", "VPA", "VM", "F")
 # These tolerances were chosen, not derived.
-FRAMES_PER_STAMP = 3  # more, on average, and the stamps are too coarse to place the frames
+FRAMES_PER_STAMP = 1.9  # more, on average, and the stamps are too coarse, or are of several PMUs
+IN_VOLTS = 100  # times the rated kV: a voltage past this is in volts
 STEP_TOLERANCE = 0.5  # a step within this share of the median skips no frame
 RATE_TOLERANCE = 0.02  # as a share of a standard frame rate
 STAMP_TOLERANCE = 0.2  # frames, by which a stamp may be rounded
@@ -57,6 +44,7 @@ def read_pmu(
     *,
     rated_kv: float | None = None,
     mva: float | None = None,
+    station: str | int | None = None,
     columns: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
     **options: Any,
@@ -66,30 +54,89 @@ def read_pmu(
     Args:
         rated_kv: the line-to-line voltage, to give the voltage in per unit and to form powers from phasors.
         mva: the base for the powers. Without it they are in MW and Mvar.
-        columns, units: a heading or a unit for any quantity in `HEADINGS` that the file leaves in doubt.
+        station: in a file of several PMUs, a word in this one's headings, or its ID in a column of IDs.
+        columns, units: a heading or a unit for any quantity that the file leaves in doubt.
         options: for `read_table`.
 
     `attrs["left_out"]` counts, by cause, the frames that were dropped.
     """
-    table = read_table(path, **options)
+    table = _read(Path(path), options)
     try:
-        names = _find_columns(table, columns or {})
-        stated = {quantity: _unit(table, name) for quantity, name in names.items()} | dict(units or {})
-        time = _seconds(table, names)
-        values = {
-            quantity: _in_our_unit(quantity, table[name], stated[quantity].lower())
-            for quantity, name in names.items()
-            if quantity not in ("time", "date", "fraction", "status")
-        }
+        names = find_columns(table, columns or {}, None if station is None else str(station))
+        table = _of_station(table, names, station)
+        if "current" in names and not names.keys() >= {"electrical_power", "reactive_power"}:
+            names = {quantity: found for quantity, found in names.items() if "power" not in quantity}
+        stated = {quantity: _unit(table, found[0]) for quantity, found in names.items()} | dict(units or {})
+        labels = {quantity: table[names[quantity][0]] for quantity in LABELS if quantity in names}
+        time, values = _seconds(labels), _signals(table, names, stated, rated_kv)
         frames = pd.DataFrame(values).assign(time=time).sort_values("time", kind="stable")
-        bad = _bad_frames(frames, table[names["status"]] if "status" in names else None)
+        bad = _bad_frames(frames, labels.get("status"))
         frames = frames[~bad.any(axis=1)].reset_index(drop=True)
         record = _terminal_quantities(frames, rated_kv, mva, stated)
     except ValueError as error:
         raise ValueError(f"{Path(path).name}: {error}") from None
     counts = bad.idxmax(axis=1)[bad.any(axis=1)].value_counts().to_dict()
-    record.attrs = {"left_out": table.attrs["left_out"] | counts, "columns": names}
+    headings = {quantity: ", ".join(found) for quantity, found in names.items()}
+    record.attrs = {"left_out": table.attrs["left_out"] | counts, "columns": headings}
     return record
+
+
+def _read(path: Path, options: dict[str, Any]) -> pd.DataFrame:
+    """WECC's JSIS layout has four rows of headings: names, types, units and descriptions."""
+    with path.open(encoding="latin-1", newline="") as file:
+        head = list(csv.reader(islice(file, JSIS_ROWS))) if path.suffix.lower() == ".csv" else []
+    rows = pd.DataFrame(head).fillna("").map(str.strip)
+    if len(rows) < JSIS_ROWS or not rows.iloc[1].isin(JSIS_TYPES).any():
+        return read_table(path, **options)
+    options = options | {"header": JSIS_ROWS}
+    table = read_table(path, **options).iloc[:, : rows.shape[1]]
+    table.columns = ["time", *(rows.iloc[0] + " " + rows.iloc[1])[1 : table.shape[1]]]
+    table.attrs["units"] = dict(zip(table.columns, rows.iloc[2], strict=False))
+    return table
+
+
+def _of_station(table: pd.DataFrame, names: dict[str, list[str]], station: str | int | None) -> pd.DataFrame:
+    """The rows of one PMU, where several take turns."""
+    if "station" not in names:
+        if station is not None and str(station).lower() not in str(list(names.values())).lower():
+            raise ValueError(f"no heading names the station {station!r}")
+        return table
+    ids = table[names["station"][0]].dropna().map(lambda name: str(name).removesuffix(".0"))
+    if station is None and ids.nunique() < 2:
+        return table
+    if str(station) not in set(ids):
+        raise ValueError(f"pass station= with one of {ids.unique().tolist()}")
+    return table.loc[ids.index[ids == str(station)]]
+
+
+def _signals(
+    table: pd.DataFrame, names: dict[str, list[str]], units: dict[str, str], rated_kv: float | None
+) -> dict[str, pd.Series]:
+    """In our units, with each phasor as one size and one angle."""
+    signals: dict[str, pd.DataFrame] = {}
+    for quantity, found in names.items():
+        if quantity not in LABELS:
+            unit = units[quantity].lower()
+            if quantity == "current" and unit not in (*UNITS[quantity], *PER_UNIT) and "voltage" in signals:
+                # C37.118 sends volts and amperes, and an export that keeps the first keeps the second.
+                in_volts = rated_kv and signals["voltage"].abs().max(axis=1).median() > IN_VOLTS * rated_kv
+                unit = "a" if in_volts else unit
+            signals[quantity] = table[found].apply(
+                lambda column, q=quantity, u=unit: _in_our_unit(q, column, u)
+            )
+    values = {quantity: columns.iloc[:, 0] for quantity, columns in signals.items()}
+    for size, angle in PHASORS.items():
+        if size in signals and (parts := signals[size].to_numpy()).shape[1] > 1:
+            if angle in signals:
+                phasor = positive_sequence(parts * np.exp(1j * signals[angle].to_numpy()))
+            else:
+                phasor = parts @ [1, 1j]
+            if phasor is None:
+                raise ambiguity(size, names[size])
+            values[size], values[angle] = (pd.Series(f(phasor), table.index) for f in (np.abs, np.angle))
+    if not values.keys() & {"terminal_angle", "terminal_frequency"}:
+        raise ValueError(f"no angle or frequency is among {list(table.columns)}. Pass columns=")
+    return values
 
 
 def _unit(table: pd.DataFrame, name: str) -> str:
@@ -98,47 +145,28 @@ def _unit(table: pd.DataFrame, name: str) -> str:
     return str(table.attrs["units"].get(name) or last_word)
 
 
-def _find_columns(table: pd.DataFrame, given: Mapping[str, str]) -> dict[str, str]:
-    def has(pattern: str, name: str) -> bool:
-        heading = f"{name} {table.attrs['units'].get(name, '')}".replace("°", " deg")
-        words = re.findall(r"[a-z]+\d?|\d+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", heading).lower())
-        return bool(re.search(rf"\b(?:{pattern})\b", " ".join(words)))
-
-    for quantity in given:
-        require_known(quantity, HEADINGS, "quantity")
-    names = {quantity: find_name(name, table.columns) for quantity, name in given.items()}
-    for quantity, (wanted, unwanted) in HEADINGS.items():
-        found = [
-            n for n in table.columns if has(wanted, n) and not has(unwanted, n) and n not in names.values()
-        ]
-        found = [name for name in found if has(POSITIVE_SEQUENCE, name)] or found
-        if len(found) > 1 and quantity not in names:
-            raise ValueError(f"any of {found} could be the {quantity}. Pass columns={{{quantity!r}: ...}}")
-        if found:
-            names.setdefault(quantity, found[0])
-    if "date" in names and "time" not in names:
-        names["time"] = names.pop("date")
-    if "time" not in names or not names.keys() & {"terminal_angle", "terminal_frequency"}:
-        raise ValueError(f"no time, or no angle or frequency, is among {list(table.columns)}. Pass columns=")
-    return names
-
-
-def _seconds(table: pd.DataFrame, names: dict[str, str]) -> np.ndarray:
+def _seconds(labels: dict[str, pd.Series]) -> np.ndarray:
     """Seconds from the first frame, with rounded stamps put back on their frames."""
-    stamps = table[names["time"]]
+    stamps = labels["time"]
     if stamps.dtype.kind not in "fM":  # a time of day
+        if stamps.str.fullmatch(r"\d+:\d+[.,]\d").any():
+            raise ValueError(
+                "a spreadsheet has cut the time to minutes and tenths of a second. Use the original file"
+            )
         stamps = pd.to_timedelta(stamps.str.replace(",", "."))
-        if "date" in names and table[names["date"]].dtype.kind == "M":
-            stamps = table[names["date"]] + stamps
+        if "date" in labels and labels["date"].dtype.kind == "M":
+            stamps = labels["date"] + stamps
     time = seconds_of(stamps)
     time = time - np.nanmin(time)
-    if "fraction" in names:  # a count, of a time base that the file does not state
-        fraction = table[names["fraction"]].to_numpy(float)
+    if "fraction" in labels:  # a count, of a time base that the file does not state
+        fraction = labels["fraction"].to_numpy(float)
         ticks = np.nanmedian(np.abs(np.diff(fraction)))
         time = time + fraction / ticks / np.unique(time, return_counts=True)[1].max()
     steps = np.diff(np.unique(time[np.isfinite(time)]))
     if len(steps) < len(time) / FRAMES_PER_STAMP:
-        raise ValueError("most frames share a time stamp. Export the time to a millisecond or better")
+        raise ValueError(
+            "most frames share a time stamp. Export one PMU, with the time to a millisecond or better"
+        )
     # Milliseconds round a step unevenly, so take the mean of those that skip no frame.
     step = steps[np.abs(steps / np.median(steps) - 1) < STEP_TOLERANCE].mean()
     for unit in TIME_UNITS:
@@ -154,7 +182,7 @@ def _seconds(table: pd.DataFrame, names: dict[str, str]) -> np.ndarray:
 def _in_our_unit(quantity: str, column: pd.Series, unit: str) -> pd.Series:
     if column.dtype.kind != "f":
         raise ValueError(f"the {quantity} in column {column.name!r} is not all numbers")
-    if quantity not in UNITS or unit in ("pu", "p.u."):
+    if quantity not in UNITS or unit in PER_UNIT:
         return column
     if unit in UNITS[quantity]:
         return column * UNITS[quantity][unit]
@@ -197,17 +225,17 @@ def _terminal_quantities(
         raise ValueError("no frame is valid")
     if "terminal_frequency" in frames:
         nominal_frequency("the frequency", frames.terminal_frequency.to_numpy())
-    if rated_kv and "voltage" in frames and units["voltage"].lower() not in ("pu", "p.u."):
+    if rated_kv and "voltage" in frames and units["voltage"].lower() not in PER_UNIT:
         # It may be in kV or in volts, between lines or to neutral. The four are far apart.
         bases = np.outer([rated_kv, 1e3 * rated_kv], [1, 3**-0.5]).ravel()
         ratios = frames.voltage.median() / bases
         if np.abs(ratios - 1).min() > VOLTAGE_TOLERANCE:
             raise ValueError(f"the voltage is near {frames.voltage.median():.4g}, not that of {rated_kv} kV")
         frames["voltage"] /= bases[np.abs(ratios - 1).argmin()]
-    per_unit = units.get("electrical_power", units.get("current", "")).lower() in ("pu", "p.u.")
+    per_unit = units.get("electrical_power", units.get("current", "")).lower() in PER_UNIT
     phasors = {"voltage", "terminal_angle", "current", "current_angle"} <= set(frames)
     if phasors and not {"electrical_power", "reactive_power"} <= set(frames):
-        per_unit = units["current"].lower() in ("pu", "p.u.")
+        per_unit = units["current"].lower() in PER_UNIT
         if not (per_unit or rated_kv):
             raise ValueError("pass rated_kv=, which tells a voltage between lines from one to neutral")
         power = frames.voltage * frames.current * np.exp(1j * (frames.terminal_angle - frames.current_angle))
