@@ -6,7 +6,7 @@
 #
 # **Answer.** With a model of the network, least squares reaches the statistical limit. From a meter at a
 # machine's terminal, its inertia comes within a few percent, where the usual estimate is off by tens. A whole
-# system's frequency tells its inertia only roughly, because the loads change too.
+# system's frequency tells its inertia less well, because the loads change too; their voltages then help.
 
 # %%
 import textwrap
@@ -158,6 +158,7 @@ def simulate(case, event, loads="impedance"):
     """The machines' table, and one run at 60 frames a second."""
     machines = uq.describe_case(case)["GENROU"]
     outputs = {"frequency": uq.Frequency()}
+    outputs |= {f"load {bus}": ("Bus", "v", bus) for bus in uq.describe_case(case)["PQ"].bus}
     for idx, bus in machines.bus.items():
         outputs |= {f"{name} {idx}": ("GENROU", name, idx) for name in ("delta", "Pe", "Qe")}
         outputs |= {f"{name} {idx}": ("Bus", name, bus) for name in ("a", "v")}
@@ -320,18 +321,19 @@ pmu_scores.set_axis(["median error, %", "median half-width, %", "coverage"], axi
 
 # %%
 def lose(number, loads):
-    """Time, frequency with 1 mHz of noise, the loss in MW and the true energy in MW s."""
-    idx = f"GENROU_{number}"
+    """Time, frequency with 1 mHz of noise, the loss in MW, the true energy in MW s, and the loads' voltages."""
+    idx, generator = f"GENROU_{number}", np.random.default_rng((seed, number))
     machines, run = simulate("ieee39/ieee39_full.xlsx", uq.GeneratorTrip(idx, 1.0), loads)
-    hertz = np.random.default_rng((seed, number)).normal(run.frequency, 1e-3)
-    return run.time.values, hertz, 100 * run[f"Pe {idx}"].values[0], 50 * machines.M.drop(idx).sum()
+    hertz = generator.normal(run.frequency, 1e-3)
+    volts = generator.normal(np.transpose([run[name] for name in run if name.startswith("load")]), 3e-4)
+    return run.time.values, hertz, 100 * run[f"Pe {idx}"].values[0], 50 * machines.M.drop(idx).sum(), volts
 
 
 events = {(number, loads): lose(number, loads) for loads in ("power", "impedance") for number in trips}
 
 # %%
 for loads, style in {"power": "-", "impedance": "--"}.items():
-    seconds, hertz, loss, energy = events[trips[-1], loads]
+    seconds, hertz, loss, energy, _ = events[trips[-1], loads]
     plt.plot(seconds, hertz, style, color=COLOURS["Data"], label=f"loads of constant {loads}")
 plt.plot([1, 2], [60, 60 - 30 * loss / energy], color=COLOURS["Truth"], label="inertia alone")
 plt.gca().set(xlabel="time (s)", ylabel="frequency (Hz)")
@@ -340,14 +342,18 @@ plt.show()
 
 # %% [markdown]
 # Governors bend the trace away from its first slope at once, so a line through half a second is too flat.
-# `uq.system_inertia` finds the onset itself, and fits the bend to recover the slope there.
+# Relief flattens it from the start. `uq.system_inertia` finds the onset itself, and fits both. A steady relief
+# would pass for inertia, but a large one also bends and ripples, and so betrays its size. Given the loads'
+# voltages and the demand, the fit measures the relief.
 
 
 # %%
-def system_estimates(time, hertz, loss, energy):
-    found = uq.system_inertia(time, hertz, loss)
-    usual = -30 * loss / rocof(time, hertz)[0]
-    rows = {"RoCoF": [usual, np.nan, np.nan], "system_inertia": [found.value, *found.interval(0.95)]}
+def system_estimates(time, hertz, loss, energy, volts):
+    demand = 100 * uq.describe_case("ieee39/ieee39_full.xlsx")["PQ"].p0.sum()
+    rows = {"RoCoF": [-30 * loss / rocof(time, hertz)[0], np.nan, np.nan]}
+    for name, more in {"with voltages": {"voltage": volts, "demand": demand}, "system_inertia": {}}.items():
+        found = uq.system_inertia(time, hertz, loss, **more)
+        rows[name] = [found.value, *found.interval(0.95)]
     return pd.DataFrame(rows, ["value", "low", "high"]).T / energy
 
 
@@ -355,15 +361,20 @@ whole = pd.concat(
     {f"{number}\n{loads}": system_estimates(*event) for (number, loads), event in events.items()},
     names=["event", "method"],
 )
-draw_estimates(whole, {"RoCoF": COLOURS["Shooting"], "system_inertia": COLOURS["Ours"]}, limits=(0.5, 2))
+colours = {
+    "RoCoF": COLOURS["Shooting"],
+    "system_inertia": COLOURS["Ours"],
+    "with voltages": COLOURS["Polynomial"],
+}
+draw_estimates(whole, colours, limits=(0.3, 2))
 plt.gca().set(
     xlabel="generator lost, and the loads' model", ylabel="E over its true value, with 95% interval"
 )
 plt.show()
 
 # %% [markdown]
-# Relief and inertia both flatten the first slope, and no fit of the frequency can tell them apart. That is most of
-# the interval's width; pass `relief=` if you know it. A trace with one frame a second has no first slope at all:
+# The unknown relief is most of each interval's width. This grid helped to choose the priors, and is one of the
+# hardest in the benchmarks. A trace with one frame a second has no first slope at all:
 
 # %%
 with warnings.catch_warnings(record=True, action="always") as caught:

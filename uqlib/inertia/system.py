@@ -1,189 +1,242 @@
 """A whole system's kinetic energy, from its frequency after a known loss of infeed.
 
-Just after the loss, 2 E f' / f0 = -(loss - relief), where the relief is load that falls with the voltage. The
-slope f' at that instant is found by Bayesian regression, averaged over the onset's time and over how much the
-trace swings. The priors were chosen on the grids that benchmarks/_swing_records.py lists as shaping.
+With s = loss f0 / 2E, the frequency falls at s (1 - r(t)) - g(t). The relief r is the load that follows the
+voltage, as a share of the loss, and g is the governors' response to the fall itself. A constant relief would
+pass for inertia. But a large relief also moves, as fluxes decay, exciters act and rotors swing, so the shape
+of the trace tells its size. The priors are rounded from a fit to the trips that benchmarks/_swing_records.py
+lists as shaping.
 """
 
 from __future__ import annotations
 
 import warnings
+from dataclasses import dataclass, field
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import softmax
+from scipy.integrate import cumulative_trapezoid
+from scipy.special import ndtr, softmax
 
 from uqlib.arguments import numbers
-from uqlib.inertia.constants import NORMAL_MAD, TINY
+from uqlib.inertia.kalman import lagged
+from uqlib.inertia.onset import SCAN, SLOWEST_TRACE_STEP, Event, NoEstimate, find_event
 from uqlib.inertia.record import SHORTEST_RECORD, by_machine, nominal_frequency, seconds_of
 from uqlib.inertia.result import SwingWarning
 from uqlib.swing.estimate import Estimate
 from uqlib.threads import one_thread
 
-RELIEF_ERROR, GIVEN_RELIEF_ERROR = 0.18, 0.03  # relative standard errors of the loss less the relief
-RELIEF_TAILS = 4  # degrees of freedom: the relief is mostly under 20%, but has been 83%
-LOCAL_ERROR = 0.1  # what the initial slope at one place adds to them
-SLOWEST_TRACE_STEP = 0.25  # seconds; governors and loads act within two or three such frames
-STEP_ROUNDING, LONGEST_GAP = 1.01, 1.5  # times that step: allowed for the median, and just after the onset
-VALID_DEVIATION = 0.2  # from the nominal frequency, as a share; a lost frame may be filled with 0
-BEFORE, AFTER = 2.0, 2.5  # seconds that are fitted on each side of the onset
-SCAN = 0.5  # seconds in each of the three windows that find the event
-EVENT_BEND, FIRST_BEND = 8.0, 0.3  # an event's bend in times the usual one, and as a share of the largest
-LEAST_BEND = 1e-9  # hertz a second; less is rounding
-LEVEL_FRAMES = 5  # the first frames, which give the level before the trace
-ONSETS, ONSET_PASSES = 25, 3  # each pass narrows the range of onsets that are tried
-LIKELY_ONSET = 1e-4  # the posterior probability that keeps an onset in that range
-UNDETERMINED_SLOPE = 0.5  # the relative standard error past which no number is given
-# Prior standard deviations, in units of the initial slope (and of seconds).
-BASELINE = (10, 0.1, 3)  # of the level and the slope before the event, and of the initial slope itself
-TREND = (0.6, 0.4, 0.2)  # of the slope's first three derivatives, as governors and loads respond
-RIPPLE_RATES, SWING_DECAY = np.geomspace(2.5, 14, 14), 0.5  # radians a second; per second
-# By the size of the swings, the usual relief. The centre of inertia ripples only because the swings move the
-# voltages and so the loads: a trace without ripple shows little relief. One place swings about that centre.
-RIPPLES = {0.003: 0.04, 0.03: 0.07, 0.1: 0.1}
-LOCAL_SWINGS = {0.3: 0.2, 1.0: 0.2, 3.0: 0.2}
-SPIKES, SPIKE_LAGS = (0.0, 0.1), (0.02, 0.05, 0.12)  # a bus's phase jumps, and its meter's filter rings
-LEAST_NOISE = 2e-3  # the least noise that we believe
-CALM_FRAMES = 20  # the fewest before the event from which the noise's correlation is measured
-CORRELATIONS = (-0.5, 0.8)  # the range that is believed, between one frame's noise and the next's
-HYPOTHESES = list(product(RIPPLES | LOCAL_SWINGS, SPIKES))
+VALID_DEVIATION = 0.2  # from a signal's usual value, as a share; a lost frame may be filled with 0
+LONGEST_GAP = 1.5 * SLOWEST_TRACE_STEP  # just after the onset
+ONSETS, ONSET_PASSES = 13, 6  # each pass narrows the range of onsets that are tried, until it resolves them
+LIKELY, RESOLVED = 1e-3, 0.4  # the probability that keeps an onset in range, and the most that one may have
+SPIKE_DELAY = 0.06  # seconds, by which a meter's filter may spread a spike
+UNDETERMINED_RANGE = 10.0  # the ratio of the 95% interval's ends past which no number is given
+MODEL_ERROR, LOCAL_ERROR = 0.04, 0.1  # of the slope, as by network losses: at the centre, and at one place
+SLOPES = np.geomspace(0.05, 50, 700)  # in units of the rough slope, as are the priors below
+
+# The relief is its size times the sum of a step, three rises and ripples, each with a Gaussian weight.
+RELIEF_SIZE, RELIEF_SPREAD = 0.08, 1.5  # the size's median, and the standard deviation of its logarithm
+RELIEF_SLOPES = np.geomspace(0.005, 10, 26)  # the values of size times slope that are summed over
+RISE_LAGS = np.array([0.05, 0.2, 1.0])  # seconds
+RELIEF_MEANS, RELIEF_DEVIATIONS = np.array([0.7, 0.15, 0.45, -0.3]), np.array([0.75, 0.3, 0.3, 0.55])
+RIPPLE_RATES, SWING_DECAY = np.geomspace(2, 12, 8), 0.5  # radians a second; per second
+RIPPLES = 1.8 / RIPPLE_RATES**2
+EXPONENT, EXPONENT_ERROR = 1.3, 0.7  # of the voltage in the demand, which is 0 to 2
+
+# Governors are first-order lags on the fall. A kind has a probability, and gains' means and deviations.
+GOVERNOR_LAGS = (0.5, 3.0)  # seconds; the first gain has no lag
+GOVERNORS = (
+    (0.25, (0.05, 0.0, 0.15), (0.08, 0.1, 0.3)),  # slow
+    (0.6, (0.03, 0.55, 0.3), (0.03, 0.25, 0.55)),
+    (0.15, (-0.75, 3.2, -0.6), (0.2, 2.0, 0.8)),  # fast, with lags in series
+)
+BASELINE = (10, 0.1)  # standard deviations of the level and the slope before the event
+# One place swings about the centre of inertia, and its phase settles after its jump.
+LOCAL_SWINGS = {0.0: 0.6, 0.01: 0.1, 0.03: 0.1, 0.1: 0.1, 0.3: 0.1}  # sizes in seconds, with probabilities
+SWING_RATES = np.geomspace(1.5, 13, 12)
+SWINGS = 1 / (1 + (SWING_RATES / 4.5) ** 3)
+SETTLING_LAGS, SETTLING = np.array([0.04, 0.15, 0.5]), np.array([4, 2, 1.5])
+
+
+@dataclass(frozen=True)
+class SkewedEstimate(Estimate):
+    """A median, with intervals from the distribution itself. `std` is half the central 68% interval."""
+
+    values: np.ndarray = field(default_factory=lambda: np.empty(0), repr=False, compare=False)
+    probabilities: np.ndarray = field(default_factory=lambda: np.empty(0), repr=False, compare=False)
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        super().interval(level)  # checks the level
+        low, high = np.interp([(1 - level) / 2, (1 + level) / 2], self.probabilities, self.values)
+        return low, high
 
 
 @one_thread()
 def system_inertia(
-    time: ArrayLike, frequency: ArrayLike, loss: float, *, relief: float | None = None
+    time: ArrayLike,
+    frequency: ArrayLike,
+    loss: float,
+    *,
+    relief: float | None = None,
+    voltage: ArrayLike | None = None,
+    demand: float | None = None,
 ) -> Estimate:
     """The kinetic energy in MW s of the machines that stay connected, with its interval.
 
     Args:
         time: seconds or time stamps, from before the event. Its start is found from the trace.
-        frequency: hertz, best of the centre of inertia. NaN is missing.
+        frequency: hertz, best of the centre of inertia. Several places' columns are averaged. NaN is missing.
         loss: the infeed that was lost, in MW; negative for a loss of load.
         relief: the share of the loss that loads shed at once as the voltage falls, if it is known.
+        voltage, demand: in place of `relief`, voltages near the loads, in columns and in any units, and the
+            system's demand in MW.
 
     A `SwingWarning` says why a trace gives no value.
     """
-    seconds = seconds_of(time)
-    hertz = by_machine("frequency", frequency, len(seconds), 1)[:, 0]
-    nominal, size = nominal_frequency("frequency", hertz), numbers("loss", loss)
-    if size.ndim or not abs(size) > 0:
+    seconds, size = seconds_of(time), numbers("loss", loss)
+    hertz = _columns("frequency", frequency, len(seconds))
+    nominal = nominal_frequency("frequency", hertz[hertz != 0])
+    if size.ndim or not 0 < abs(size) < np.inf:
         raise ValueError(f"loss must be one number of MW other than 0, not {loss!r}")
     if relief is not None and not -1 < relief < 1:
         raise ValueError(f"relief is a share of the loss, such as 0.1, not {relief!r}")
-    valid = np.isfinite(seconds) & (np.abs(hertz / nominal - 1) < VALID_DEVIATION)
+    if (voltage is None) != (demand is None) or (voltage is not None and relief is not None):
+        raise ValueError("give voltage and demand together, and then no relief")
+    if demand is not None and not abs(size) < demand < np.inf:
+        raise ValueError(f"demand is the whole system's, in MW, so more than the loss; not {demand!r}")
+    levels = hertz / nominal
+    if voltage is not None:
+        volts = _columns("voltage", voltage, len(seconds))
+        levels = np.column_stack([levels, volts / np.nanmedian(volts, axis=0)])
+    # A mean over fewer places would jump, so a frame counts only if it is whole.
+    valid = np.flatnonzero(np.isfinite(seconds) & (np.abs(levels - 1) < VALID_DEVIATION).all(axis=1))
     seconds, rows = np.unique(seconds[valid], return_index=True)
-    fall = np.sign(size) * (nominal - hertz[valid][rows])
-    if len(seconds) < 2 or np.ptp(seconds) < SHORTEST_RECORD:
+    hertz, volts = np.hsplit(levels[valid[rows]], [hertz.shape[1]])
+    if len(seconds) < 2:
+        raise ValueError("no two frames have a time and a sound value in every column")
+    if np.ptp(seconds) < SHORTEST_RECORD:
         raise ValueError("time spans too little to hold an event. If it is in days, multiply it by 86400")
 
     try:
-        slope, error = _slope_without_relief(seconds - seconds[0], fall, relief)
-    except _NoEstimate as reason:
+        event = find_event(seconds, np.sign(size) * nominal * (1 - hertz.mean(axis=1)))
+        shed = None
+        if demand is not None:
+            volts = volts[event.rows]
+            shed = demand / size * (1 - np.mean(volts / volts[event.calm].mean(axis=0), axis=1))
+        below = _slope_distribution(event, relief, shed)
+    except NoEstimate as reason:
         warnings.warn(str(reason), SwingWarning, stacklevel=3)
         return Estimate(np.nan, np.inf, positive=True)
-    energy = float(abs(size) * nominal / (2 * slope))
-    relief_error, tails = (RELIEF_ERROR, RELIEF_TAILS) if relief is None else (GIVEN_RELIEF_ERROR, np.inf)
-    return Estimate(energy, energy * float(np.hypot(error / slope, relief_error)), tails, positive=True)
+    energies, probabilities = abs(size) * nominal / (2 * event.slope * SLOPES[::-1]), 1 - below[::-1]
+    low, median, high = np.interp(ndtr([-1, 0, 1]), probabilities, energies).tolist()
+    return SkewedEstimate(median, (high - low) / 2, np.inf, True, energies, probabilities)
 
 
-class _NoEstimate(Exception):
-    """Why the trace gives no slope."""
+def _columns(name: str, values: ArrayLike, rows: int) -> np.ndarray:
+    return by_machine(name, values, rows, np.shape(values)[1] if np.ndim(values) == 2 else 1)
 
 
-def _find_event(time: np.ndarray, fall: np.ndarray, step: float) -> tuple[float, float]:
-    """The rough time and slope of the first strong bend, from second differences of running means."""
-    integral = np.append(0, np.cumsum(np.diff(time) * (fall[1:] + fall[:-1]) / 2))
-    # The trace is taken as level before its start, so that an early event is found too.
-    edges = time[:, None] + SCAN * np.arange(-1.5, 2)
-    areas = np.interp(edges, time, integral) + np.minimum(edges, 0) * np.median(fall[:LEVEL_FRAMES])
-    bend = np.diff(areas, 3, axis=1)[edges[:, -1] <= time[-1], 0] / SCAN**2
-    noise = np.median(np.abs(np.diff(fall, 2))) / NORMAL_MAD * np.sqrt(step / SCAN) / SCAN
-    if not len(bend) or not bend.max() > EVENT_BEND * noise + LEAST_BEND:
-        raise _NoEstimate(
-            "No event stands out from the noise, in the direction that the sign of loss implies."
-        )
-    first = np.argmax(np.abs(bend) > max(FIRST_BEND * np.abs(bend).max(), EVENT_BEND * noise))
-    peak = first + np.argmax(np.diff(np.abs(bend[first:]), append=0) < -noise * step / SCAN)
-    nearby = bend[first : np.searchsorted(time, time[first] + 2 * SCAN)]
-    if bend[peak] < 0 and nearby.max() < -nearby.min() / 2:
-        raise _NoEstimate("The frequency first moves the other way. A loss of load is a negative loss.")
-    return time[first] + SCAN / 2, float(np.abs(nearby).max() / 0.75)  # a sharp bend shows as 3/4 of itself
+class _Mixture(NamedTuple):
+    """Gaussians for the slope."""
+
+    log_weight: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
 
 
-def _slope_without_relief(time: np.ndarray, fall: np.ndarray, relief: float | None) -> tuple[float, float]:
-    """The posterior mean and standard deviation of the initial slope that the whole loss would cause."""
-    step = float(np.median(np.diff(time)))
-    if step > SLOWEST_TRACE_STEP * STEP_ROUNDING:
-        raise _NoEstimate(
-            f"The sampling is too slow: frames are {step:.3g} s apart, and governors and loads act within a "
-            f"second. At least {1 / SLOWEST_TRACE_STEP:g} frames a second are needed, with time in seconds."
-        )
-    middle, scale = _find_event(time, fall, step)
-    window = (time > middle - BEFORE - SCAN) & (time < middle + AFTER)
-    time, fall = time[window], (fall[window] - fall[window][0]) / scale
-    noise = _noise(time, fall, middle - 1.5 * SCAN)
-    onsets = middle + np.linspace(-2 * SCAN, 2 * SCAN, ONSETS)
+def _slope_distribution(event: Event, relief: float | None, shed: np.ndarray | None) -> np.ndarray:
+    """The probability that the slope is below each of `SLOPES`."""
+    first, last = -2 * SCAN, 2 * SCAN
+    if event.spike:
+        first, last = event.spike[0] - SPIKE_DELAY / 2, event.spike[1] + SPIKE_DELAY
     for _ in range(ONSET_PASSES):
-        log_evidence, mean, variance = np.stack([_fits(time - onset, fall, noise) for onset in onsets], 1)
-        weights = softmax(log_evidence)
-        onset, likely = weights.sum(axis=1) @ onsets, onsets[weights.sum(axis=1) > LIKELY_ONSET]
-        onsets = np.linspace(likely[0] - np.diff(onsets)[0], likely[-1] + np.diff(onsets)[0], ONSETS)
-    usual = np.array([(RIPPLES | LOCAL_SWINGS)[size] for size, _ in HYPOTHESES])
-    local = np.array([size in LOCAL_SWINGS or spike > 0 for size, spike in HYPOTHESES])
-    remaining = 1 - (usual if relief is None else relief)
-    mean, variance = mean / remaining, (variance + local * (LOCAL_ERROR * mean) ** 2) / remaining**2
-    slope = np.sum(weights * mean)
-    error = np.sqrt(np.sum(weights * (variance + (mean - slope) ** 2)))
+        onsets, spacing = np.linspace(first, last, ONSETS, retstep=True)
+        fits = _given_onsets(event, onsets, relief, shed)
+        weights = softmax(fits.log_weight)
+        by_onset = weights.sum(axis=(1, 2))
+        likely = onsets[by_onset > LIKELY]
+        if by_onset.max() < RESOLVED:
+            break
+        first, last = max(likely[0] - spacing, first), min(likely[-1] + spacing, last)
+    time, onset = event.time, by_onset @ onsets
     if np.sum(time < onset) < 2:
-        raise _NoEstimate("The trace must begin before the event, whose start it does not show.")
-    early_steps = np.diff(time)[(time[1:] > onset) & (time[:-1] < onset + SCAN)]
-    if early_steps.max(initial=0) > LONGEST_GAP * SLOWEST_TRACE_STEP:
-        raise _NoEstimate("The sampling is too slow just after the event's start, where frames are missing.")
-    if not error < UNDETERMINED_SLOPE * slope:
-        raise _NoEstimate(
-            "Noise or local swings hide the initial slope. Average several places' frequencies."
+        raise NoEstimate("The trace must begin before the event, whose start it does not show.")
+    if np.diff(time)[(time[1:] > onset) & (time[:-1] < onset + SCAN)].max(initial=0) > LONGEST_GAP:
+        raise NoEstimate("The sampling is too slow just after the event's start, where frames are missing.")
+    kept = weights > LIKELY**2
+    below = ndtr((SLOPES[:, None] - fits.mean[kept]) / np.sqrt(fits.variance[kept])) @ weights[kept]
+    below /= weights[kept].sum()
+    low, high = np.interp([0.025, 0.975], below, SLOPES)
+    if not high < UNDETERMINED_RANGE * low:
+        raise NoEstimate(
+            "Noise, swings or relief hide the initial slope. Average several places' frequencies."
         )
-    return slope * scale, error * scale
+    return below
 
 
-def _noise(time: np.ndarray, fall: np.ndarray, calm_until: float) -> float:
-    """The white noise that has the slow content of the real one, whose frames may be correlated."""
-    noise = np.median(np.abs(np.diff(fall, 3))) / NORMAL_MAD / np.sqrt(20)  # 1 + 3^2 + 3^2 + 1
-    calm = time < calm_until
-    if calm.sum() >= CALM_FRAMES:
-        residual = fall[calm] - np.polyval(
-            np.polyfit(time[calm] - time[0], fall[calm], 1), time[calm] - time[0]
-        )
-        correlation = np.clip(residual[1:] @ residual[:-1] / (residual @ residual + TINY), *CORRELATIONS)
-        if abs(correlation) > 2 / np.sqrt(calm.sum()):
-            noise = residual.std() * np.sqrt((1 + correlation) / (1 - correlation))
-    return float(np.hypot(noise, LEAST_NOISE))
+def _given_onsets(
+    event: Event, onsets: np.ndarray, relief: float | None, shed: np.ndarray | None
+) -> _Mixture:
+    """Over (onset, kind of governor and size of local swings, size of the relief)."""
+    time, after = event.time, np.maximum(event.time - onsets[:, None], 0)[..., None]
+
+    def integral(signal: np.ndarray) -> np.ndarray:
+        return cumulative_trapezoid(signal, time, axis=0, initial=0)
+
+    lags = (lagged(np.diff(time), event.fall, lag) for lag in GOVERNOR_LAGS)
+    responses = integral(np.column_stack([event.fall, *lags]))
+    ramp, plain = after * (1 - (relief or 0)), np.column_stack([np.ones_like(time), time]) * BASELINE
+    rises = np.concatenate([after, after + RISE_LAGS * np.expm1(-after / RISE_LAGS)], axis=-1)
+    poles = 1j * RIPPLE_RATES - SWING_DECAY
+    ripples = np.expm1(poles * after) / poles
+    means, deviations = RELIEF_MEANS.copy(), RELIEF_DEVIATIONS.copy()
+    if relief is not None:
+        means[:], deviations[0] = 0, 0
+    if shed is not None:  # what is left is the error of a few places' voltages, of either sign
+        means[:] = 0
+        ramp = ramp - EXPONENT * integral(shed)[:, None]
+        plain = np.column_stack([plain, EXPONENT_ERROR * integral(shed)])
+    shapes = [rises * deviations, (after - ripples.real) * RIPPLES, ripples.imag * RIPPLES]
+    swings = SWINGS * np.exp((1j * SWING_RATES - SWING_DECAY) * after)
+    local = (after > 0) * np.concatenate(
+        [swings.imag, swings.real, SETTLING * np.exp(-after / SETTLING_LAGS)], -1
+    )
+
+    found = []
+    for (probability, gains, spreads), (size, share) in product(GOVERNORS, LOCAL_SWINGS.items()):
+        if size or not event.spike:
+            shared = np.column_stack([plain, responses * spreads, event.fall + responses @ gains])
+            nuisances = [size * local] if size else []
+            nuisances.append(np.broadcast_to(shared, (len(onsets), *shared.shape)))
+            fit = _over_reliefs(
+                np.concatenate([*nuisances, ramp, rises @ means[:, None], *shapes], -1) / event.noise
+            )
+            variance = fit.variance + ((LOCAL_ERROR if size else MODEL_ERROR) * fit.mean) ** 2
+            found.append((fit.log_weight + np.log(probability * share), fit.mean, variance))
+    return _Mixture(*np.stack(found, axis=2))
 
 
-def _fits(since: np.ndarray, fall: np.ndarray, noise: float) -> np.ndarray:
-    """For one onset: the log evidence, and the initial slope's mean and variance, under each hypothesis."""
-    after = np.maximum(since, 0)[:, None]
-    envelope = np.exp(-SWING_DECAY * after) / RIPPLE_RATES
-    sines, cosines = envelope * np.sin(RIPPLE_RATES * after), envelope * (np.cos(RIPPLE_RATES * after) - 1)
-    spikes = np.where(after > 0, np.exp(-after / SPIKE_LAGS), 0.0)
-    trend = after ** np.arange(1, 5) / [1, 2, 6, 24]  # a Taylor series: t^k / k!
-    design = np.column_stack([np.ones_like(since), since, trend, sines, cosines, spikes]) / noise
-    gram, right = design.T @ design, design.T @ fall / noise
-    count, results = len(RIPPLE_RATES), []
-    for size, spike in HYPOTHESES:
-        each = size / np.sqrt(count)
-        deviations = np.concatenate(
-            [BASELINE, TREND, np.repeat([each, each / 2], count), [spike] * len(SPIKE_LAGS)]
-        )
-        precision = gram * np.outer(deviations, deviations) + np.eye(len(deviations))
-        slope = np.zeros(len(deviations))
-        slope[len(BASELINE) - 1] = 1
-        if size in RIPPLES and not spike:
-            first_sine = len(BASELINE) + len(TREND)
-            slope[first_sine : first_sine + count] = 1  # the ripple is part of the centre's slope
-        solved = np.linalg.solve(precision, np.column_stack([right, slope]) * deviations[:, None])
-        solved *= deviations[:, None]
-        evidence = (right @ solved[:, 0] - np.linalg.slogdet(precision)[1]) / 2
-        results.append((evidence, slope @ solved[:, 0], slope @ solved[:, 1]))
-    return np.transpose(results)
+def _over_reliefs(columns: np.ndarray) -> _Mixture:
+    """From whitened columns: nuisances, the fall y, the ramp u, the mean relief v, and the relief's shapes.
+
+    The weights of the nuisances and the shapes are standard normal, and are integrated out exactly.
+    """
+    gram, amount = columns.mT @ columns, RELIEF_SLOPES
+    count = gram.shape[-1] - 3 - len(RELIEF_MEANS) - 2 * len(RIPPLES)
+    precision, coupling = gram[:, :count, :count] + np.eye(count), gram[:, :count, count:]
+    gram = gram[:, count:, count:] - coupling.mT @ np.linalg.solve(precision, coupling)
+    strengths, directions = np.linalg.eigh(gram[:, 3:, 3:])
+    overlaps = gram[:, :3, 3:] @ directions
+    shrinkage = 1 + amount[:, None] ** 2 * np.maximum(strengths, 0)[:, None]
+    explained = (overlaps[:, None] * (amount[:, None] ** 2 / shrinkage)[:, :, None]) @ overlaps.mT[:, None]
+    (yy, yu, yv), (_, uu, uv), (_, _, vv) = np.moveaxis(gram[:, None, :3, :3] - explained, (2, 3), (0, 1))
+    # The residual y + amount v - slope u is now quadratic in the slope.
+    uu = np.maximum(uu, SLOPES[-1] ** -2)  # an onset past the last frame says nothing
+    mean = (yu + amount * uv) / uu
+    squares = yy + 2 * amount * yv + amount**2 * vv - mean**2 * uu
+    volume = np.linalg.slogdet(precision)[1][:, None] + np.log(shrinkage).sum(axis=-1) + np.log(uu)
+    slope = np.maximum(mean, SLOPES[0])
+    prior = (np.log(amount / slope / RELIEF_SIZE) / RELIEF_SPREAD) ** 2 + (slope - mean) ** 2 * uu
+    return _Mixture(-(squares + volume + prior) / 2 - np.log(slope), slope, 1 / uu)
