@@ -2,10 +2,12 @@
 
 import warnings
 from functools import partial
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _swing_records import JUDGING, Q_AXIS, SHAPING, stored_run
+from _swing_records import JUDGING, Q_AXIS, SHAPING, stored
 from harness import Benchmark, timed
 from scipy.interpolate import CubicSpline
 
@@ -13,28 +15,39 @@ import uqlib as uq
 from uqlib.swing import SwingWarning
 
 METHOD = """
-Stock ANDES simulates 8 s of a fault, a line trip or a generator trip. The methods' priors and thresholds were
-chosen on Kundur's system, the 14-bus and 39-bus systems, NPCC, WECC and PSS/E's four-bus case. They are
-judged on 12 runs of three other public cases, which `UQLIB_REFERENCE_DATA` must hold: Hawaii40, ACTIVSg200
-and Nordic44.
+The ensemble engine simulates the disturbances. The methods' priors and thresholds were chosen on ten
+*shaping* cases: Kundur's, three of 14 buses, the 39-bus, NPCC, WECC, Hawaii40, ACTIVSg200 and Nordic44. They
+are judged on the 118-bus, Saudi and 240-bus WECC cases, which `UQLIB_REFERENCE_DATA` must hold. Those grids,
+the rules that pick their events and the seeds were fixed before the methods were, and no method changed after
+it was scored on them. A run that does not end `ok`, as by a loss of synchronism, is counted and not scored.
 
-**A machine.** From each run we take the ten round-rotor machines whose power moves most for their rating.
-Each gives two records, at a random one of 25, 30, 50, 60 and 120 frames a second, with 2% of frames lost,
-and with 0.3, 1 or 3 times this noise: 0.5 mrad on angles, 1 mHz on a rotor's speed, 0.1% of the rating on
-powers and 0.03% on the voltage. The terminal's frequency is the angle's backward difference.
-Errors and coverage are of the records with the status `ok`; some events hardly move a machine. The peer is
-the usual RoCoF estimate: the mean change of power over the slope of a line through the first 0.5 s of
-frequency. It is told when the event began, and is scored on trips only, as a fault has no such window.
+**A machine.** Each grid has 8 s of a fault, a line trip and a generator trip. From each run we take the ten
+round-rotor machines whose power moves most for their rating. Each gives two records, at a random one of 25,
+30, 50, 60 and 120 frames a second, with 2% of frames lost, and with 0.3, 1 or 3 times this noise: 0.5 mrad on
+angles, 1 mHz on a rotor's speed, 0.1% of the rating on powers and 0.03% on the voltage. The terminal's
+frequency is the angle's backward difference. Errors and coverage are of the records with the status `ok`. A
+record is *clear* if the power's range is over ten times its noise; the others mostly leave the inertia
+undetermined. The peer is the usual RoCoF estimate: the mean change of power over the slope of a line through
+the first 0.5 s of frequency. It is told when the event began, and is scored on trips only, as a fault has no
+such window.
 
-**A system.** Each generator trip gives five traces of the centre of inertia's frequency, at 10 to 60 frames a
-second with 1 mHz of noise, and five of a random machine's terminal. The peer is the same line, on the loss.
+**A system.** In each grid up to eight of the 20 largest units trip, one at a time; none makes over 15% of the
+demand, unless all do. Each trips under loads of constant impedance, and under two random mixes of constant
+impedance, current and power. A run gives one trace of each kind, at a random one of 10, 25, 30, 50 and 60
+frames a second, with 1 mHz of noise. The ten *places* are load buses, drawn in proportion to their load.
+Their frequency is the angle's backward difference, and their voltage has 0.03% of noise. The truth is the
+kinetic energy of the synchronous machines that remain. The peer is the same line, on the loss, and leaves out
+a place's first frame, which holds its jump in phase. Both are scored on the traces to which uqlib gives a
+value.
+The 118-bus case is so heavy that its trips move the frequency by a few mHz a second, which the noise hides.
 """
 RATES, NOISES, WINDOW = (25, 30, 50, 60, 120), (0.3, 1, 3), 0.5
+TRACE_RATES, CLEAR = (10, 25, 30, 50, 60), 10
 
 
 def sampled(run, rate, generator):
     """Frames at a random phase. Linear interpolation would smear the jumps, so each side has its spline."""
-    time = np.arange(generator.uniform(0, 1 / rate), 8, 1 / rate)
+    time = np.arange(generator.uniform(0, 1 / rate), float(run.time[-1]), 1 / rate)
     exact = run.time.values
     jumps = np.flatnonzero(np.diff(np.searchsorted(run.switchings.values, exact))) + 1
     pieces = np.split(np.arange(len(exact)), jumps)
@@ -42,7 +55,7 @@ def sampled(run, rate, generator):
 
     def at_frames(signal):
         splines = [CubicSpline(exact[rows], signal.values[rows]) for rows in pieces]
-        return np.choose(piece, [spline(time) for spline in splines])
+        return np.concatenate([spline(time[piece == k]) for k, spline in enumerate(splines)])
 
     return time, at_frames
 
@@ -57,8 +70,7 @@ def rocof(time, hertz, start):
 
 
 def machine_records(run, generator):
-    movement = (run.Pe.max("time") - run.Pe.min("time")) / run.Sn
-    for index in np.repeat(np.argsort(-movement.values)[:10], 2):
+    for index in np.repeat(range(run.sizes["machine"]), 2):
         machine = run.isel(machine=index)
         noise = generator.choice(NOISES)
         time, at_frames = sampled(machine, generator.choice(RATES), generator)
@@ -68,7 +80,8 @@ def machine_records(run, generator):
             {k: generator.normal(at_frames(machine[k]), noise * size) for k, size in sizes.items()}, time
         )
         record["f"] = nominal(run) + record.a.diff() / (time[1] - time[0]) / (2 * np.pi)
-        yield machine, record[generator.random(len(time)) > 0.02]
+        clear = np.ptp(machine.Pe.values) > CLEAR * noise * sizes["Pe"]
+        yield machine.assign(clear=clear), record[generator.random(len(time)) > 0.02]
 
 
 def arguments(machine, record):
@@ -76,7 +89,7 @@ def arguments(machine, record):
     data = {"machine": {name: float(machine[name]) for name in Q_AXIS}}
     return {
         "rotor angle": {"angle": record.delta},
-        "rotor speed": {"speed": 2 * np.pi * nominal(machine) * (record.omega - 1)},
+        "rotor speed": {"speed": 2 * np.pi * nominal(machine) * (record.omega - 1), "speed_unit": "rad/s"},
         "terminal angle, q-axis data": {"terminal_angle": record.a} | meters | data,
         "terminal angle, no data": {"terminal_angle": record.a} | meters,
         "terminal frequency, q-axis data": {"terminal_frequency": record.f} | meters | data,
@@ -91,52 +104,80 @@ def score(estimate, truth, ok, baseline):
     }
 
 
-def machine_scores(names):
+def machine_scores(runs):
     generator, rows = np.random.default_rng(0), []
-    for name in names:
-        for machine, record in machine_records(stored_run(name), generator):
+    for (_, kind), run in runs.items():
+        for machine, record in machine_records(run, generator) if run.ok else ():
             time, start = record.index.to_numpy(), float(machine.switchings[0])
             for signal, given in arguments(machine, record).items():
                 slope, window = rocof(
                     time, (nominal(machine) * record.omega if "rotor" in signal else record.f).values, start
                 )
                 change = record.Pe[window].mean() - record.Pe[time < start].mean()
-                baseline = np.nan if "fault" in name else -change / (2 * np.pi * slope)
+                baseline = np.nan if kind == "fault" else -change / (2 * np.pi * slope)
                 fit = uq.identify_swing(time, electrical_power=record.Pe, **given)
                 truth = float(machine.M) / (2 * np.pi * nominal(machine))
                 rows.append(
-                    {"run": name, "signal": signal} | score(fit.inertia, truth, fit.status == "ok", baseline)
+                    {"signal": signal, "clear": bool(machine.clear)}
+                    | score(fit.inertia, truth, fit.status == "ok", baseline)
                 )
     return pd.DataFrame(rows)
 
 
-def system_scores(names):
+def traces(run, generator):
+    """The times, and for each kind of trace its frequency and further arguments."""
+    rate = generator.choice(TRACE_RATES)
+    time, at_frames = sampled(run, rate, generator)
+    centre, phase = generator.normal(at_frames(run.frequency), 1e-3), at_frames(run.a)
+    places = generator.normal(
+        nominal(run) + np.diff(phase, axis=0, prepend=phase[:1]) * rate / (2 * np.pi), 1e-3
+    )
+    voltages = {"voltage": generator.normal(at_frames(run.v), 3e-4), "demand": float(run.demand)}
+    return time, {
+        "centre of inertia": (centre, {}),
+        "the same with ten places' voltages": (centre, voltages),
+        "mean of ten places": (places.mean(axis=1), {}),
+        "one place": (places[:, generator.integers(places.shape[1])], {}),
+    }
+
+
+def system_scores(grids, only=None):
     generator, rows = np.random.default_rng(0), []
-    for name in (name for name in names if "generator" in name):
-        run = stored_run(name)
-        loss, start = float(run.loss), float(run.switchings[0])
-        for rate in (10, 25, 30, 50, 60):
-            time, at_frames = sampled(run, rate, generator)
-            phase = at_frames(run.a.isel(machine=generator.integers(run.sizes["machine"])))
-            local = nominal(run) + np.diff(phase, prepend=phase[0]) * rate / (2 * np.pi)
-            for signal, exact in {
-                "centre of inertia": at_frames(run.frequency),
-                "one terminal": local,
-            }.items():
-                hertz = generator.normal(exact, 1e-3)
-                found = uq.system_inertia(time, hertz, loss)
-                baseline = -loss * nominal(run) / 2 / rocof(time, hertz, start)[0]
+    for name, trips in grids.items():
+        for run in (trips.isel(sample=k) for k in np.flatnonzero(trips.ok)):
+            (time, kinds), loss, start = traces(run, generator), float(run.loss), float(run.switchings[0])
+            for signal in [only] if only else kinds:
+                hertz, more = kinds[signal]
+                found = uq.system_inertia(time, hertz, loss, **more)
+                at_jump = (
+                    (time > start)
+                    & (time <= start + time[1] - time[0])
+                    & signal.endswith(("place", "places"))
+                )
+                baseline = -loss * nominal(run) / 2 / rocof(time, np.where(at_jump, np.nan, hertz), start)[0]
                 rows.append(
-                    {"run": name, "signal": signal}
+                    {"grid": Path(name).stem, "signal": signal}
                     | score(found, float(run.energy), found.determined, baseline)
                 )
     return pd.DataFrame(rows)
+
+
+def by_grid(bench, scores):
+    for grid, rows in scores[scores.signal == "centre of inertia"].groupby("grid", sort=False):
+        ok = rows[rows.ok]
+        if ok.empty:
+            bench.accuracy(f"{grid}: traces with a value, of {len(rows)}", 0)
+            continue
+        task = f"{grid}, {len(ok)} of {len(rows)} traces, {ok.covered.sum()} covered: median error, %"
+        bench.accuracy(task, 100 * ok.error.median(), "RoCoF", 100 * ok.baseline.median())
 
 
 def tabulate(bench, what, scores, error_target):
     for signal, rows in scores.groupby("signal", sort=False):
         task, ok = f"{what}, {signal}", rows[rows.ok]
         bench.accuracy(f"{task}: records with a value, of {len(rows)}", len(ok))
+        if "clear" in rows:
+            bench.accuracy(f"{task}: clear records with a value, of {rows.clear.sum()}", int(ok.clear.sum()))
         errors = 100 * ok.error.median(), "RoCoF", 100 * ok.baseline.median()
         bench.accuracy(f"{task}: median error, %", *errors, at_most=error_target(signal))
         bench.accuracy(f"{task}: coverage, %", 100 * ok.covered.mean(), at_least=92, at_most=98)
@@ -144,7 +185,7 @@ def tabulate(bench, what, scores, error_target):
 
 
 def speeds(bench):
-    run, generator = stored_run("ieee14 fault"), np.random.default_rng(0)
+    run, generator = stored(JUDGING[0], "fault"), np.random.default_rng(0)
     machine, record = next(machine_records(run, generator))
     for signal, given in arguments(machine, record).items():
         call = partial(uq.identify_swing, record.index, electrical_power=record.Pe, **given)
@@ -157,19 +198,25 @@ def speeds(bench):
         "60,000 frames, rotor angle",
         timed(partial(uq.identify_swing, time, angle, electrical_power=power))[0],
     )
-    run = stored_run("ieee14 generator")
-    bench.speed(
-        "961 frames, a system", timed(partial(uq.system_inertia, run.time, run.frequency, float(run.loss)))[0]
-    )
+    run = stored(JUDGING[-1], "trips").isel(sample=0)
+    time, kinds = traces(run, generator)
+    call = partial(uq.system_inertia, time, kinds["centre of inertia"][0], float(run.loss))
+    bench.speed(f"{len(time)} frames, a system", timed(call)[0])
 
 
 def main():
     warnings.simplefilter("ignore", SwingWarning)
     bench = Benchmark("swing_field", "Inertia from field records", METHOD)
-    machines, systems = machine_scores(JUDGING), system_scores(JUDGING)
-    tabulate(bench, "Machine", machines, lambda signal: None if "no data" in signal else 3)
-    tabulate(bench, "System", systems, lambda signal: 10 if "centre" in signal else None)
-    tabulate(bench, "System of the shaping grids", system_scores(SHAPING), lambda _: None)
+    runs = {key: stored(*key) for key in product(JUDGING, ("fault", "line", "generator"))}
+    bench.accuracy(f"Machine: runs that end ok, of {len(runs)}", sum(bool(run.ok) for run in runs.values()))
+    tabulate(bench, "Machine", machine_scores(runs), lambda signal: None if "no data" in signal else 3)
+    for what, names, only in [("System", JUDGING, None), ("Shaping system", SHAPING, "centre of inertia")]:
+        grids = {name: stored(name, "trips") for name in names}
+        ok = np.concatenate([trips.ok for trips in grids.values()])
+        bench.accuracy(f"{what}: runs that end ok, of {len(ok)}", int(ok.sum()))
+        scores = system_scores(grids, only)
+        tabulate(bench, what, scores, lambda signal: 10 if "centre" in signal else None)
+        by_grid(bench, scores)
     speeds(bench)
     bench.save()
 

@@ -127,9 +127,9 @@ def test_the_same_record_in_other_forms_gives_the_same_inertia(record_of, method
         )
 
 
-def test_collocation_answers_to_its_other_name(record_of):
-    fits = [identify_swing(*record_of(), 0.2, method=name) for name in ("pinn", "collocation")]
-    assert fits[0].inertia.value == fits[1].inertia.value
+def test_an_unknown_method_is_refused_with_the_known_ones(record_of):
+    with pytest.raises(ValueError, match=r"collocation.*shooting"):
+        identify_swing(*record_of(), 0.2, method="pinn")
 
 
 def test_gaps_and_a_late_start(record_of, finds, method):

@@ -205,14 +205,41 @@ def test_a_drift_of_many_turns_is_not_taken_for_degrees(finds):
 
 
 @pytest.mark.parametrize("unit", [1 / (2 * np.pi), 1 / 377])
-def test_an_inertia_constant_that_no_machine_has_is_flagged(unit):
+def test_a_speed_in_hertz_or_per_unit_is_never_ok(unit):
     _, speed, power = measured()
-    right = identify_swing(TIME, speed=speed, electrical_power=100 * power)
-    assert right.inertia_constant(60, rating=100).value == pytest.approx(60 * np.pi * INERTIA, rel=0.015)
+    with pytest.warns(SwingWarning, match="speed_unit"):
+        fit = identify_swing(TIME, speed=unit * speed, electrical_power=power)
+    assert fit.status == "misfit" and not fit.inertia.determined
+
+
+def test_a_stated_unit_settles_the_doubt(finds):
+    _, speed, power = measured()
+    for values, unit in [(speed / (2 * np.pi), "Hz"), (50 + speed / (2 * np.pi), "Hz"), (speed, "rad/s")]:
+        fit = identify_swing(
+            TIME, speed=values, speed_unit=unit, electrical_power=power - 0.7
+        )  # a light load
+        assert finds(fit, INERTIA, within=0.015)
     with pytest.warns(SwingWarning, match="on their own rating"):
-        identify_swing(TIME, speed=unit * speed, electrical_power=100 * power).inertia_constant(
-            60, rating=100
-        )
+        fit.inertia_constant(60, rating=100)
+    with pytest.raises(ValueError, match="speed_unit"):
+        identify_swing(TIME, speed=speed, speed_unit="rpm", electrical_power=power)
+
+
+def test_the_stators_loss_is_added_to_the_metered_power():
+    angle, _, air_gap = measured()
+    ra, voltage = 0.02, np.full(300, 0.9)
+    metered = (np.sqrt(1 + 4 * ra / 0.81 * air_gap) - 1) / (2 * ra / 0.81)  # air_gap = P + ra (P / V)^2
+    exact, plain, corrected = (
+        identify_swing(TIME, angle, electrical_power=power, **more).inertia.value
+        for power, more in [
+            (air_gap, {}),
+            (metered, {}),
+            (metered, {"machine": {"ra": ra}, "voltage": voltage}),
+        ]
+    )
+    assert plain < 0.98 * exact and corrected == pytest.approx(exact, rel=1e-3)
+    with pytest.raises(ValueError, match="one base"):
+        identify_swing(TIME, angle, electrical_power=100 * metered, machine={"ra": ra})
 
 
 def test_rows_in_any_order_with_a_measured_mechanical_power(finds):

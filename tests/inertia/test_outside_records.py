@@ -64,7 +64,7 @@ def psse_machines(event):
     machine = {"ra": 0, "xl": 0.1, "xq": 1.35, "xq1": 0.6, "xq2": 0.2, "Tq10": 1.0, "Tq20": 0.05}
     signals = {
         "angle": {"angle": np.radians(angle)},
-        "speed": {"speed": 120 * np.pi * speed},
+        "speed": {"speed_unit": "rad/s", "speed": 120 * np.pi * speed},
         "terminal": terminal | {"machine": machine},
         "terminal without data": terminal,
     }

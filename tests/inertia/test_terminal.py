@@ -80,6 +80,18 @@ def test_frequency_in_place_of_the_angle(record):
     assert_finds(fit, error=0.03, width=0.06)
 
 
+def test_a_frequency_that_a_filter_has_smeared_and_delayed(record):
+    hertz = 60 + record.terminal_angle.diff(5) * 60 / 5 / (2 * np.pi)  # 42 ms late
+    fit = uq.identify_swing(
+        **record.drop(columns="terminal_angle"), terminal_frequency=hertz, machine=MACHINE
+    )
+    assert_finds(fit, error=0.05, width=0.12)
+    with pytest.warns(SwingWarning, match="smoothed or delayed"):
+        uq.identify_swing(
+            **record.drop(columns="terminal_angle"), terminal_frequency=hertz.shift(3), machine=MACHINE
+        )
+
+
 def test_a_filter_on_every_channel_does_no_harm(record):
     assert_finds(
         uq.identify_swing(**record.rolling(3).mean().dropna(), machine=MACHINE), error=0.03, width=0.1
@@ -109,7 +121,10 @@ def test_data_on_another_base_are_named(record, factor):
         ({"voltage": np.full(360, 20.0)}, "per unit"),
         ({"voltage": None}, "needs electrical_power, reactive_power and voltage"),
         ({"angle": np.zeros(360)}, "not both"),
-        ({"terminal_angle": None, "angle": np.zeros(360)}, "can only be used with terminal"),
+        (
+            {"terminal_angle": None, "angle": np.zeros(360), "machine": {"xq": 1}},
+            "can only be used with terminal",
+        ),
         ({"terminal_angle": None, "terminal_frequency": np.zeros(360)}, "hertz"),
     ],
 )
@@ -122,8 +137,17 @@ def wrapped_degrees(radians):
     return (np.degrees(radians) + 140 + 180) % 360 - 180
 
 
+PHASES = {
+    "three phases": ("V{0}_mag", "V{0}_ang", "I{0}_mag", "I{0}_ang"),
+    "micro-PMU": ("L{1}MAG", "L{1}ANG", "C{1}MAG", "C{1}ANG"),
+    "openPDC": [
+        f"GPA_G-PM{{1}}:Phase{{0}}_{x}{y}" for x in ("Voltage", "Current") for y in ("Magnitude", "Angle")
+    ],
+}
+
+
 def export(record, style):
-    """The record as four kinds of recorder write it."""
+    """The record as various recorders write it."""
     time = record.time - record.time[0]
     stamps = pd.Timestamp("2024-03-14 23:59:58") + pd.to_timedelta(time.round(3), "s")
     active, reactive = MVA * record.electrical_power, MVA * record.reactive_power
@@ -137,6 +161,24 @@ def export(record, style):
         names = ["Date", "Time", "G1:VA Magnitude", "G1:V1 Magnitude", "G1:V1 Angle", "G1:I1 Magnitude (A)"]
         names += ["G1:I1 Angle"]
         columns = stamps.dt.date, stamps.dt.strftime("%H:%M:%S.%f"), 0 * time, *phasors
+    elif style == "unitless":
+        names = ["Timestamp", "TermID", "Timecode", "VoltageMag", "VoltageAng", "CurrentMag", "CurrentAng"]
+        columns = stamps, 7, 11, *phasors
+    elif style == "SEL":
+        names = ["Timestamp", "VALPM:Magnitude", "VALPM:Angle", "IAWPM:Magnitude", "IAWPM:Angle"]
+        columns = stamps, *phasors
+    elif style == "rectangular":
+        names = ["Timestamps", "Imag. Voltage", "Real Voltage", "Real Current", "Imag. Current", "Real Power"]
+        volts, amperes = (
+            np.asarray(size) * np.exp(1j * np.radians(a)) for size, a in (phasors[:2], phasors[2:])
+        )
+        columns = stamps, np.imag(volts), np.real(volts), np.real(amperes), np.imag(amperes), active / 3
+    elif style in PHASES:
+        names, columns = ["TIMESTAMP"], [time.round(3)]
+        for phase, shift, unbalance in zip(range(3), (0, -120, 120), (1.01, 0.97, 1.02), strict=True):
+            names += [name.format("ABC"[phase], phase + 1) for name in PHASES[style]]
+            for size, degrees in (phasors[:2], phasors[2:]):
+                columns += [unbalance * size, (degrees + shift + 180) % 360 - 180]
     elif style == "counts":
         names = ["SOC", "FRACSEC", "VPM", "VPA", "IPM_A", "IPA"]
         frame = np.arange(len(time)) + 17
@@ -150,15 +192,59 @@ def export(record, style):
     return pd.DataFrame(dict(zip(names, columns, strict=True)))
 
 
-@pytest.mark.parametrize("style", ["powers", "phasors", "counts", "per unit"])
-def test_exports_read_alike(record, style, tmp_path):
-    export(record, style).to_csv(tmp_path / "pmu.csv", index=False)
-    read = uq.read_pmu(tmp_path / "pmu.csv", rated_kv=KV, mva=MVA)
+def assert_same(read, record):
     read["terminal_angle"] = np.unwrap(read.terminal_angle)
     assert list(read) == list(record)
     assert (read - read.iloc[0] * [1, 1, 0, 0, 0]).to_numpy() == pytest.approx(
         (record - record.iloc[0] * [1, 1, 0, 0, 0]).to_numpy(), abs=1e-8
     )
+
+
+@pytest.mark.parametrize(
+    "style", ["powers", "phasors", "counts", "per unit", "unitless", "SEL", "rectangular", *PHASES]
+)
+def test_exports_read_alike(record, style, tmp_path):
+    export(record, style).to_csv(tmp_path / "pmu.csv", index=False)
+    assert_same(uq.read_pmu(tmp_path / "pmu.csv", rated_kv=KV, mva=MVA), record)
+
+
+@pytest.mark.parametrize("layout", ["columns", "rows", "JSIS", "ISO-NE"])
+def test_one_station_of_several(record, layout, tmp_path):
+    path, (ours, other) = (
+        tmp_path / "pmu.csv",
+        (export(record * [1, 1, 1, k, 1], "unitless") for k in (1, 0.5)),
+    )
+    table = pd.concat([other.Timestamp, other.iloc[:, 3:], ours.iloc[:, 3:]], axis=1)
+    if layout == "rows":
+        pd.concat([other.assign(TermID=71), ours]).sort_values("Timestamp").to_csv(path, index=False)
+    elif layout == "columns":
+        names = [f"Unit {n}_{x}1LPM_{y}" for n in (71, 7) for x in "VI" for y in ("Magnitude", "Angle")]
+        table.to_csv(path, index=False, header=["Timestamp", *names])
+    else:
+        types = ",VPM,VPA,IPM,IPA" if layout == "JSIS" else ",VM,VA,IM,IA"
+        head = ["Time" + 4 * ",Gen:71" + 4 * ",Gen:7", "T" + 2 * types, "sec" + 2 * ",V,DEG,Amp,DEG"]
+        rows = table.assign(Timestamp=record.time).to_csv(index=False, header=False)
+        path.write_text("\n".join([*head, "Time" + 8 * ",a channel", rows]))
+    assert_same(uq.read_pmu(path, rated_kv=KV, mva=MVA, station=7), record)
+    for station in (None, 8):
+        with pytest.raises(ValueError, match="station="):
+            uq.read_pmu(path, rated_kv=KV, station=station)
+
+
+def test_a_frequency_recorder_that_numbers_its_frames(tmp_path):
+    frame = np.arange(3, 60)
+    stamps, hertz = pd.Timestamp("2024-03-14") + pd.to_timedelta(frame // 10, "s"), 60 - frame / 1000
+    table = {"Index": frame, "UnitID": 901, "Sample_Date&Time": stamps, "ConvNum": frame % 10 + 1}
+    table |= {
+        "FirstFreq": 60,
+        "FinalFreq": hertz,
+        "VoltageMag": 120,
+        "DateCreated": stamps,
+        "TimeIndex": frame,
+    }
+    pd.DataFrame(table).to_csv(tmp_path / "fnet.csv", index=False)
+    read = uq.read_pmu(tmp_path / "fnet.csv")
+    assert read[["time", "terminal_frequency"]].to_numpy() == pytest.approx(np.c_[(frame - 3) / 10, hertz])
 
 
 @pytest.mark.parametrize(
@@ -183,6 +269,9 @@ def test_drop_outs_are_counted_and_bridged(record, tmp_path, good, triggered, ba
         (lambda table: table.assign(**{"G2 [MW]": 1.0}), {}, "could be the electrical_power"),
         (lambda table: table.rename(columns={"P [MW]": "P"}), {}, "states no unit"),
         (lambda table: table.assign(Timestamp=table.Timestamp.dt.floor("s")), {}, "share a time stamp"),
+        (lambda table: pd.concat([table, table.assign(**{"P [MW]": 1})]), {}, "Export one PMU"),
+        (lambda table: table.assign(Timestamp=table.Timestamp.dt.strftime("%M:%S.0")), {}, "spreadsheet"),
+        (lambda table: table, {"station": "G2"}, "no heading names"),
         (lambda table: table.drop(columns="Timestamp"), {}, "no time"),
         (lambda table: table, {"rated_kv": 400}, "not that of 400 kV"),
         (lambda table: table, {"columns": {"power": "P"}}, "no quantity 'power'"),

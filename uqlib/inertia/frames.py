@@ -66,6 +66,12 @@ class Frames:
                 return float(width), np.abs(self.time - nearest) <= width
         return 0.0, np.zeros(len(self.time), bool)
 
+    def near_jumps(self, since_start: np.ndarray, reach: float) -> np.ndarray:
+        """Which of these times are within `reach` of an interval that holds a jump."""
+        time = self.time - self.time[0]
+        begun = np.searchsorted(time[:-1][self.jumps] - reach, since_start)
+        return begun > np.searchsorted(time[1:][self.jumps] + reach, since_start)
+
     def without_spikes(self, signal: np.ndarray) -> np.ndarray:
         """NaN in place of single frames that leap from both neighbours, away from any jump."""
         local = median_filter(np.nan_to_num(np.diff(signal)), SPIKE_WINDOW)

@@ -21,7 +21,7 @@ FAST_LAGS, FAST_GAIN = (0.0, 0.022, 0.033, 0.05, 0.075, 0.11, 0.17, 0.25), 1.5  
 SPREAD_GAIN = FAST_GAIN / 3  # of each fast lag, where all of them may act at once
 SERIES_LAGS = (0.075, 0.11, 0.17)  # of a valve before a turbine: in partial fractions its gain is negative
 SKEW, DELAY = 0.001, 0.03  # seconds between two channels: on one clock, and otherwise
-FREQUENCY_DELAY = 0.02  # seconds, of the filter with which a PMU derives its frequency
+FREQUENCY_DELAY = 0.06  # seconds, of the filter with which a PMU derives its frequency
 SMOOTHING = 0.005  # s^2: a moving average over w seconds adds w^2 / 24 times the second derivative
 
 GOVERNOR_PROBABILITY = 0.7  # a priori, of more than a weak governor

@@ -12,10 +12,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uqlib.arguments import numbers
+from uqlib.choices import require_known
 from uqlib.inertia.diagnose import assess
 from uqlib.inertia.parameters import ANGLE, BLOCKS, DAMPING, LOG_INERTIA, SPEED, block, columns, fastest_rate
 from uqlib.inertia.problem import SwingProblem
-from uqlib.inertia.record import SwingRecord, by_machine, nominal_frequency, read_record, start_of
+from uqlib.inertia.record import (
+    SPEED_UNITS,
+    SwingRecord,
+    by_machine,
+    nominal_frequency,
+    radians_a_second,
+    read_record,
+    start_of,
+)
 from uqlib.inertia.result import SwingFit, SwingWarning
 from uqlib.inertia.search import Solver, choose_initial_states, multi_start, profile_at_low_inertia
 from uqlib.swing.equations import Network
@@ -39,6 +48,7 @@ def identify_swing(
     seed: int = 0,
     *,
     speed: ArrayLike | None = None,
+    speed_unit: str | None = None,
     electrical_power: ArrayLike | None = None,
     terminal_angle: ArrayLike | None = None,
     terminal_frequency: ArrayLike | None = None,
@@ -55,6 +65,7 @@ def identify_swing(
     Args:
         time: seconds or time stamps, in any order, with any gaps and repeats.
         angle, speed: the rotor's, in radians and radians per second off synchronous speed. NaN is missing.
+        speed_unit: "rad/s" or "Hz". A metered speed needs it if the inertia leaves the unit in doubt.
         power: mechanical power P. Rows of equal power form one trajectory, unless `trajectory` names them
             or the power keeps changing along evenly spaced times.
         coupling: the network that gives Pe: one line's peak transfer, a matrix of them, or a `Network`.
@@ -63,16 +74,19 @@ def identify_swing(
         terminal_angle, terminal_frequency: a PMU's, in radians or in hertz, in place of `angle` and `speed`.
             They need `electrical_power`, `reactive_power` and `voltage`.
         machine: any of the q axis's ra, xl, xq, xq1, xq2, Tq10, Tq20 and S10, on the base of the powers.
+            With a rotor's signal only ra is used, for the stator's loss.
         damping, initial: d, and (angle, speed) at `start`. What is left out or NaN is estimated.
         start: when `initial` holds. By default 0, or the first time stamp if the record begins far from 0.
-        method: "collocation" (also called "pinn") or "shooting", with `coupling`.
+        method: "collocation" or "shooting", with `coupling`.
         seed: has no effect, since no fit depends on chance.
 
     A `SwingWarning` says when a parameter is undetermined or the equation does not fit.
     """
-    method = "collocation" if method == "pinn" else method
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, not {method!r}")
+    if speed_unit is not None:
+        require_known(speed_unit, SPEED_UNITS, "speed_unit")
+        speed = None if speed is None else radians_a_second(numbers("speed", speed), speed_unit)
     if coupling is None and electrical_power is None:
         raise ValueError("give coupling (a model of the network) or electrical_power (its measurement)")
     if electrical_power is not None:
@@ -86,6 +100,7 @@ def identify_swing(
 
     at_terminal = terminal_angle is not None or terminal_frequency is not None
     terminal_only = {"voltage": voltage, "reactive_power": reactive_power, "machine": machine}
+    for_loss = electrical_power is not None and machine is not None and "ra" in machine
     if at_terminal:
         if angle is not None or speed is not None:
             raise ValueError(
@@ -99,8 +114,11 @@ def identify_swing(
         if angle is None:  # a PMU derives its frequency from its angle, so it adds nothing to that
             hertz = numbers("terminal_frequency", terminal_frequency)
             speed = 2 * np.pi * (hertz - nominal_frequency("terminal_frequency", hertz))
-    elif extra := [name for name, value in terminal_only.items() if value is not None]:
-        raise ValueError(f"{' and '.join(extra)} can only be used with terminal_angle or terminal_frequency")
+    elif (extra := [name for name, value in terminal_only.items() if value is not None]) and not for_loss:
+        raise ValueError(
+            f"{' and '.join(extra)} can only be used with terminal_angle or terminal_frequency, or with "
+            "electrical_power and the machine's ra"
+        )
 
     drawn = load if coupling is not None else electrical_power
     record = read_record(
@@ -109,21 +127,26 @@ def identify_swing(
     dampings = _given("damping", damping, (record.machines,))
     if coupling is None:
         from uqlib.inertia.metered import Terminals, identify  # these need numba
-        from uqlib.inertia.terminal import machine_data
+        from uqlib.inertia.terminal import machine_data, stator_loss
 
         def in_order(name: str, values: ArrayLike | None) -> np.ndarray:
             return by_machine(name, values, len(np.asarray(time)), record.machines)[record.row]
 
         if method == "shooting":
             warnings.warn("method applies to coupling; a metered record has one", SwingWarning, stacklevel=3)
-        terminals = None
-        if at_terminal:
-            data = machine_data(machine, record.machines)
-            terminals = Terminals(
-                in_order("voltage", voltage), in_order("reactive_power", reactive_power), data
+        electrical, data = (
+            in_order("electrical_power", electrical_power),
+            machine_data(machine, record.machines),
+        )
+        volts = np.ones_like(electrical) if voltage is None else in_order("voltage", voltage)
+        reactive = 0 * electrical if reactive_power is None else in_order("reactive_power", reactive_power)
+        terminals = Terminals(volts, reactive, data) if at_terminal else None
+        if for_loss and not at_terminal:
+            record = replace(
+                record, power=record.power - stator_loss(data, volts, electrical + 1j * reactive)
             )
-        electrical = in_order("electrical_power", electrical_power)
-        fit = identify(record, electrical, terminals, dampings, power is not None)
+        unit_in_doubt = speed_unit is None and not at_terminal
+        fit = identify(record, electrical, terminals, dampings, power is not None, unit_in_doubt)
     else:
         solve = import_module(f"uqlib.inertia.{method}").solve  # only shooting needs numba
         begins = None if start is None else start_of(time, start)

@@ -28,11 +28,17 @@ WRONG_DATA = (
     "The machine's data do not explain how the terminal's angle moves with the power. Give them on the base "
     "of the powers, or leave them out. Otherwise a channel is smoothed or delayed."
 )
+SPEED_UNIT = (
+    "The inertia is large for the output, as it is if speed is in hertz or per unit. Say speed_unit='Hz' or "
+    "'rad/s'. Per unit is first multiplied by 2 pi f, for a grid of f hertz."
+)
 # These thresholds were chosen, not derived.
 FEWEST_FRAMES = 13
 SLOWEST_SWING_STEP = 0.5  # seconds between frames, at which an ordinary swing is no longer seen
 WIDEST_SWING = 2.0  # radians to each side; a rotor falls out of step well before
 LEAST_INERTIA = 0.4 / (60 * np.pi)  # for each unit of output: H = 0.4 s at 60 Hz
+# Without a stated unit, a speed must give H under 12.5 s on the output. Hertz give that from H = 2 s upwards.
+MOST_INERTIA = 12.5 / (60 * np.pi)
 # A flaw is named if it is this probable, and large enough to move the inertia by a percent or two.
 NAMING_PROBABILITY, LEAST_DELAY, LEAST_SMOOTHING = 0.9, 0.01, 3e-4
 USUAL_DELAYS = 3  # a delay must also be this many times the usual one between such channels
@@ -41,6 +47,7 @@ DELAY_SMOOTHING = 0.6  # the most smoothing that a delay explains, over its squa
 NONLINEARITY = 1.15  # widens a terminal's error, which is only linearised in the machine's data
 WITHOUT_DATA = 0.015  # added to it if some are unknown
 SIGNIFICANT_ERRORS = 4.0  # standard errors
+CLEAR_MOVEMENT = 12  # the power's range over its noise
 REAL_NOISE = 1e-4  # of the power's range; less may be a simulator's rounding
 
 
@@ -71,6 +78,7 @@ def identify(
     terminals: Terminals | None,
     damping: np.ndarray,
     power_known: bool,
+    unit_in_doubt: bool,
 ) -> SwingFit:
     """Fit each machine alone. The record's power is mechanical less `electrical`."""
     angle, angle_std = np.full(record.power.shape, np.nan), np.full(record.power.shape, np.inf)
@@ -109,7 +117,10 @@ def identify(
                 if np.isnan(initial[0, machine]):
                     initial[:, machine] = value[0], frames.slope(value)[0]
                     initial_std[:, machine] = std[0], np.hypot(std[0], std[1]) / frames.step
-        fits.append(_pooled(parts))
+        fits.append(fit := _pooled(parts))
+        heavy = fit.inertia > MOST_INERTIA * abs(np.nanmedian(electrical[:, machine]))
+        if unit_in_doubt and heavy and fit.relative_error < UNDETERMINED and np.isnan(noise[0, machine]):
+            fit.causes.append(SPEED_UNIT)
     return _result(fits, Estimate(initial, initial_std), Estimate(angle, angle_std), noise)
 
 
@@ -169,7 +180,9 @@ def _flaws(regression: Regression, posterior: Posterior, active: np.ndarray) -> 
     delay, smoothing = (posterior.mean[regression.index[name]] for name in ("delay", "smoothing"))
     flaws = {name: posterior.probabilities.get(name, 0) for name in ("delay", "smoothing", "terminal")}
     delayed = abs(delay) > max(LEAST_DELAY, USUAL_DELAYS * regression.usual_delay)
-    if sum(flaws.values()) > NAMING_PROBABILITY and (delayed or abs(smoothing) > LEAST_SMOOTHING):
+    # Where the power hardly moves, its noise mimics these flaws.
+    moves = np.ptp(regression.frames.smoothed(active)) > CLEAR_MOVEMENT * regression.power_noise
+    if moves and sum(flaws.values()) > NAMING_PROBABILITY and (delayed or abs(smoothing) > LEAST_SMOOTHING):
         # To second order, a delay is also negative smoothing by half its square.
         if delayed and (flaws["delay"] > DELAY_PROBABILITY or abs(smoothing) < DELAY_SMOOTHING * delay**2):
             early, late = ("power", "angle or speed") if delay > 0 else ("angle or speed", "power")

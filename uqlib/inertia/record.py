@@ -17,7 +17,9 @@ from uqlib.inertia.constants import TINY_SIGNAL
 MAX_MACHINES = 30
 MAX_SIZE = 5_000_000  # rows x machines squared, to which the memory of the sensitivities is proportional
 SYNCHRONOUS = {1: "per unit", 50: "hertz", 60: "hertz", 1500: "rpm", 1800: "rpm", 3000: "rpm", 3600: "rpm"}
+SPEED_UNITS = {"rad/s": 1.0, "Hz": 2 * np.pi}
 SHORTEST_RECORD = 0.2  # seconds: a fifth of an ordinary swing
+WHOLE_FREQUENCY = 25  # hertz; no deviation is so large
 NEAR_SYNCHRONOUS = 0.03  # protection trips a machine before its speed is this far off
 # The solvers' own error, under which no noise is believed: as shares of the swing and of the values' size.
 INTEGRATION_ERROR, ROUNDING_ERROR = 1e-6, 1e-9
@@ -147,6 +149,13 @@ def nominal_frequency(name: str, hertz: np.ndarray) -> float:
         if len(seen) and abs(np.median(seen) / nominal - 1) < 2 * NEAR_SYNCHRONOUS:
             return nominal
     raise ValueError(f"{name} must be in hertz, near 50 or 60, and not a deviation or in per unit")
+
+
+def radians_a_second(speed: np.ndarray, unit: str) -> np.ndarray:
+    """Off synchronous speed. Hertz may be a deviation, or the whole frequency."""
+    if unit == "Hz" and np.nanmedian(speed) > WHOLE_FREQUENCY:
+        speed = speed - nominal_frequency("speed", speed)
+    return SPEED_UNITS[unit] * speed
 
 
 def _check_speed(speed: np.ndarray) -> None:

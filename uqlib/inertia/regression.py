@@ -16,6 +16,7 @@ from functools import cache
 
 import numpy as np
 from scipy.fft import dct
+from scipy.interpolate import CubicSpline
 from scipy.linalg import qr
 
 from uqlib.inertia.constants import TINY_SIGNAL
@@ -62,6 +63,8 @@ FEWEST_SLOW_TERMS = 10  # of the residuals' cosine transform, from which the var
 MAX_ITERATIONS = 20
 SETTLED_ERRORS, SETTLED_SHARE = 0.1, 5e-4  # the last step in 1/m: in standard errors, and as a share of it
 ROUGH_ITERATIONS, DAMPED_AFTER = 3, 8  # with the inertia's scale still moving; until steps are halved
+SETTLED_DELAY, DELAY_STEP = 0.005, 0.03  # seconds: the last and the largest step in a frequency's delay
+LONGEST_DELAY = 0.1  # seconds, assumed near jumps until the delay is roughly known
 LARGEST_FACTOR = 5  # by which one step changes 1/m
 LEVEL_STRIDES = (3.0, 1.5, 0.75, 0.4)  # of the search for the variances' logarithms, by iteration
 LEVEL_REACHES = (3, 3, 1, 1)  # strides that it tries to each side
@@ -84,7 +87,10 @@ class Regression:
         self.damping, self.power_known = damping, power_known
         motion = frames.without_spikes(motion)
         self.time, self.seen = frames.time - frames.time[0], np.isfinite(motion)
-        self.usual_delay = FREQUENCY_DELAY if terminal and is_speed else SKEW
+        self.from_frequency = terminal is not None and is_speed
+        self.usual_delay = FREQUENCY_DELAY if self.from_frequency else SKEW
+        self.delay = frames.step / 2 if self.from_frequency else 0.0  # that has been taken out of the angle
+        self.spread = LONGEST_DELAY  # seconds to each side of a jump, over which that frequency may show it
         self.net_power = net_power - np.median(net_power)
         self.motion = np.where(
             self.seen, motion, np.interp(self.time, self.time[self.seen], motion[self.seen])
@@ -113,6 +119,8 @@ class Regression:
         else:
             load_angle, loss = np.zeros_like(time), np.zeros_like(time)
         self.rotor, power = self.angle + load_angle, self.net_power - (loss - loss[0])
+        if self.from_frequency:
+            self.rotor, self.blind = self._bridged_rotor(load_angle)
         early = slice(max(np.searchsorted(time, EARLY_SECONDS), EARLY_FRAMES))
         angle = self.rotor - np.polyval(np.polyfit(time[early], self.rotor[early], 1), time)
         impulse, displacement = frames.integrals(power)
@@ -141,15 +149,33 @@ class Regression:
             -self.inverse_inertia * instruments[:, 0],
             frames.step**2 / 8 + self.smear**2 / 24,
         )
-        target = self.rotor
+        target = self.rotor + self.delay * columns["delay"][0]
         if self.terminal:
             slopes = self._score_slopes(self.terminal, load_angle, loss)
             columns |= {f"score {k}": (-slope, 1.0) for k, slope in enumerate(slopes.T)}
-            target = self.rotor - slopes @ self.scores
+            target -= slopes @ self.scores
         self.index = {name: k for k, name in enumerate(columns)}
         self.columns = np.column_stack([*(column for column, _ in columns.values()), target])
         self.deviations = np.array([deviation for _, deviation in columns.values()])
         self.switching = self._switching_variances(load_angle)
+
+    def _bridged_rotor(self, load_angle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rotor's angle from a PMU's late frequency, and the intervals where it is interpolated.
+
+        Such a frequency may show a jump in phase, smear it or hide it, so it is not used near one.
+        """
+        frames, time = self.frames, self.time
+        middles = (time[:-1] + time[1:]) / 2
+        blind = frames.near_jumps(middles, self.spread + frames.step)
+        spoilt = frames.near_jumps(time - self.spread, self.spread + frames.step / 4)
+        speed = np.interp(time, time[~spoilt], self.motion[~spoilt]) if not spoilt.all() else self.motion
+        times, rows = np.unique(time, return_index=True)
+        angle = CubicSpline(times, frames.integrals(speed)[0][rows])(time + self.delay)
+        changes, known = np.diff(angle + load_angle), ~blind & (frames.steps > 0)
+        if known.any():
+            rates = np.interp(middles, middles[known], changes[known] / frames.steps[known])
+            changes = np.where(known, changes, rates * frames.steps)
+        return np.append(0, np.cumsum(changes)), blind
 
     def _score_slopes(self, terminal: Terminal, load_angle: np.ndarray, loss: np.ndarray) -> np.ndarray:
         """Smoothed, or least squares would shrink the reactances merely to pass less of the power's noise."""
@@ -205,8 +231,8 @@ class Regression:
         angle = np.zeros_like(h)
         if self.is_speed:  # its integral misses what happens between its own frames
             angle = (widest_speed * lost) ** 2 * gap * h + (jump * h**2 / 8) ** 2
-            if self.terminal:  # a PMU's frequency may show the jump in phase, smear it, or hide it
-                angle += np.convolve(frames.jumps, np.ones(3), "same") * (WEIGHTLESS_ERROR * self.swing) ** 2
+            if self.from_frequency:
+                angle += self.blind * (WEIGHTLESS_ERROR * self.swing) ** 2
 
         # Within a smeared jump nothing is trusted, and between two jumps the load angle only roughly.
         unmetered = FAULT_LOSS * self.inverse_inertia * np.ptp(self.net_power)
@@ -277,11 +303,16 @@ class Regression:
             fit = self.average(flaws=False)
             history.append(abs(fit.mean[0]))
             tolerance = SETTLED_ERRORS * np.sqrt(fit.covariance[0, 0]) + SETTLED_SHARE * self.inverse_inertia
-            if iteration >= ROUGH_ITERATIONS and abs(history[-1] - self.inverse_inertia) < tolerance:
+            late = fit.mean[self.index["delay"]] - self.delay if self.from_frequency else 0.0
+            settled = abs(history[-1] - self.inverse_inertia) < tolerance and abs(late) < SETTLED_DELAY
+            if iteration >= ROUGH_ITERATIONS and settled:
                 break
             length = 1.0 if iteration < DAMPED_AFTER else 0.5
             lowest, highest = self.inverse_inertia / LARGEST_FACTOR, self.inverse_inertia * LARGEST_FACTOR
             self.inverse_inertia += length * (np.clip(history[-1], lowest, highest) - self.inverse_inertia)
+            self.delay += length * np.clip(late, -DELAY_STEP, DELAY_STEP)
+            if iteration + 1 >= ROUGH_ITERATIONS:
+                self.spread = abs(self.delay)
             if self.terminal:
                 step = fit.mean[-len(self.scores) :] - self.scores
                 self.scores = self.terminal.feasible(self.scores + length * step / max(1, np.abs(step).max()))

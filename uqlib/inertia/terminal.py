@@ -32,6 +32,7 @@ TIMED_JUMPS = 4  # the largest; any other is put in the middle of its interval
 SUBSTEP = 0.004  # seconds: a fifth of the subtransient time constant under load
 MAX_SUBSTEPS = 100  # between two frames, which bounds the cost of a long gap
 PER_UNIT_VOLTAGES = (0.5, 1.5)  # chosen: a median outside them is in some other unit
+LARGEST_LOSS = 0.05  # of a stator, as a share of the apparent power; real ones lose under 1%
 SHORTEST_LAG = 1e-3  # seconds, in place of the 0 that marks an absent winding
 
 
@@ -52,6 +53,21 @@ def machine_data(machine: Mapping[str, ArrayLike | None] | None, machines: int) 
         if one.get("xq1", np.inf) <= one.get("xl", 0) or one.get("xq", np.inf) < one.get("xq2", 0):
             raise ValueError(f"machine needs xl < xq1 and xq2 <= xq, not {one}")
     return data
+
+
+def stator_loss(data: list[dict[str, float]], voltage: np.ndarray, power: np.ndarray) -> np.ndarray:
+    """What the rotors supply on top of the complex `power`, which has a column for each machine."""
+    apparent = np.abs(power)
+    share = (
+        np.array([one.get("ra", 0.0) for one in data])
+        * apparent
+        / np.where(voltage > 0, voltage, np.nan) ** 2
+    )
+    if (np.nanmedian(share, axis=0) > LARGEST_LOSS).any():
+        raise ValueError(
+            "with this ra the stator would lose over 5% of the power. Give both per unit on one base"
+        )
+    return share * apparent
 
 
 class Terminal:
