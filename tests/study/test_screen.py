@@ -118,6 +118,7 @@ def test_findings_keep_their_dates_on_disk(findings):
 
 def test_a_cap_that_cannot_help_is_none_and_one_that_can_is_confirmed(findings, tmp_path):
     assert np.isnan(findings["caps"]["cap [MW]"].item()) and findings["caps"]["left out"].item() == "blackout"
+    assert findings["caps"]["set by"].item() == "Line_1 (bus 1 to 2)"
     alone = STUDY.partition("[[contingencies]]\neach")[0] + '[[caps]]\ninputs = ["hydro"]\nrisk = 0.1'
     hasty = run(tmp_path, alone).tables["caps"].iloc[0]  # its runs end while the frequency still falls
     windowed = alone.replace("below =", "end = 1.5, below =").replace("duration = 1.5", "duration = 2")

@@ -12,10 +12,11 @@ from uqlib.study.outcome import Outcome
 from uqlib.study.outputs import ReducedModel
 from uqlib.study.spec import Cap
 
-# These three are chosen.
+# These are chosen.
 SCAN = 8  # caps tried from the top down, since a very low one may bring risks of its own
 BISECTIONS = 5  # which leave the cap within 0.4% of the highest total
 ROUNDS = 3  # of searching, and confirming on all rows
+LEAST_BATCH = 128  # runs, after each of which a cap that has already failed is given up
 
 
 class CapSearch:
@@ -26,7 +27,7 @@ class CapSearch:
     ) -> None:
         self.study, self.cap, self.models, self.options = study, cap, models, options
         self.total = np.sum([study.in_megawatts(name) for name in cap.inputs], axis=0)
-        self.runs = 0
+        self.runs, self.set_by = 0, ""
 
     def _insecure(self, contingency: str, rows: np.ndarray, level: float) -> np.ndarray:
         """Those of these rows, all above the cap, that are insecure under it."""
@@ -44,6 +45,16 @@ class CapSearch:
         capped = self._insecure(contingency, tried[self.total[tried] > level], level)
         return np.union1d(uncapped[self.total[uncapped] <= level], capped)
 
+    def _fails(
+        self, level: float, name: str, tried: np.ndarray, uncapped: np.ndarray, allowed: float
+    ) -> bool:
+        """Whether `_under` would give more rows than are allowed, from no more runs than it takes to tell."""
+        count, rows = (self.total[uncapped] <= level).sum(), tried[self.total[tried] > level]
+        size = max(LEAST_BATCH, int(allowed) + 1)
+        while len(rows) and count <= allowed < count + len(rows):
+            count, rows = count + len(self._insecure(name, rows[:size], level)), rows[size:]
+        return count > allowed
+
     def result(self, insecure: Mapping[str, np.ndarray], starting_rows: np.ndarray) -> dict[str, Any]:
         """From each contingency's insecure rows with no cap, among those that can then start."""
         starting = len(starting_rows)
@@ -54,9 +65,11 @@ class CapSearch:
                 (name for name in suspects if len(suspects[name]) > allowed),
                 key=lambda name: -len(suspects[name]),
             )
-            return all(
-                len(self._under(level, name, suspects[name], insecure[name])) <= allowed for name in at_risk
-            )
+            for name in at_risk:
+                if self._fails(level, name, suspects[name], insecure[name], allowed):
+                    self.set_by = name
+                    return False
+            return True
 
         row = {"inputs": ", ".join(self.cap.inputs), "target": self.cap.risk}
         row |= {"risk without": max(map(len, insecure.values())) / starting}
@@ -71,10 +84,14 @@ class CapSearch:
                 level, high = (middle, high) if meets(middle) else (level, middle)
             confirmed = {name: self._under(level, name, starting_rows, insecure[name]) for name in insecure}
             if (worst := max(map(len, confirmed.values()))) <= allowed:
-                return row | self._cost(level) | {"risk with": worst / starting, "runs": self.runs}
+                return row | self._cost(level) | {"risk with": worst / starting} | self._search()
             suspects = {name: np.union1d(rows, confirmed[name]) for name, rows in suspects.items()}
             top = level
-        return row | dict.fromkeys([*self._cost(0), "risk with"], np.nan) | {"runs": self.runs}
+        return row | dict.fromkeys([*self._cost(0), "risk with"], np.nan) | self._search()
+
+    def _search(self) -> dict[str, Any]:
+        """`set by` is the contingency that refused the last cap to be refused."""
+        return {"set by": self.set_by, "runs": self.runs}
 
     def _cost(self, level: float) -> dict[str, float]:
         lost = np.maximum(self.total - level, 0)
