@@ -42,8 +42,8 @@ inputs.wind{k} = {{ unit = "MW", generator = "wind{k}", scale = {rating} }}
 """
 
 
-def write_year(folder):
-    rng, hours = np.random.default_rng(0), np.arange(HOURS)
+def write_year(folder, seed=0):
+    rng, hours = np.random.default_rng(seed), np.arange(HOURS)
     shocks = rng.multivariate_normal(np.zeros(4), 0.5 + 0.5 * np.eye(4), HOURS)
     weather = lfilter([np.sqrt(1 - 0.95**2)], [1, -0.95], shocks, axis=0)
     table = pd.DataFrame(ndtr(weather[:, :3]) ** 1.5, columns=["wind1", "wind2", "wind3"])

@@ -9,6 +9,7 @@ from screen import FARM, HOURS, write_year
 
 import uqlib as uq
 
+SEED = 2  # of the year: those of seeds 0 and 1 shaped the screen
 CHECKED_EVERY = 5  # hours, which goes through every hour of the day
 METHOD = f"""
     WECC 179 with 4,500 MW of added wind, over a synthetic year of {HOURS:,} hours. A merit order switches
@@ -17,10 +18,11 @@ METHOD = f"""
     faults with no limit on voltage, so that little warns of their loss of synchronism. Runs last 7 s.
 
     Each is screened with no budget, and checked against all runs of every {CHECKED_EVERY}th hour. Limits and
-    clearing times were set from plain runs, so that each cause occurs, before any result of the screen was
-    seen here. It was developed on another year, with other sites, merit order and limits, and one of these
-    contingencies. The screen also solves each hour's power flow, once for a study; that is in its time, and
-    is no run. The time of all runs is **extrapolated** from the checked hours.
+    clearing times were set from plain runs, so that each cause occurs. The screen was developed with other
+    sites, merit order and limits. Its classifier of failures was then mended once, after false alarms on
+    these contingencies in another year; this year had no part in it. The screen also solves each hour's
+    power flow, once for a study; that is in its time, and is no run. The time of all runs is
+    **extrapolated** from the checked hours.
 """
 STUDY = """
 grid.case = "wecc/wecc_full.xlsx"
@@ -60,8 +62,8 @@ only = ["{0}"]
 events = [{{ type = "bus fault", start = 1.0, clear = {1} }}, {{ type = "line trip", time = {1} }}]
 """
 PROBLEMS = (
-    FREQUENCY + VOLTAGE + TRIPS + FAULT.format("Line_90", 1.083),
     FREQUENCY + FAULT.format("Line_16", 1.29) + FAULT.format("Line_150", 1.294),
+    FREQUENCY + VOLTAGE + TRIPS + FAULT.format("Line_90", 1.083),
 )
 CAUSES = ("frequency", "voltage", "lost synchronism")
 PAIR = ["contingency", "time"]
@@ -73,22 +75,26 @@ def run(folder, problem, settings):
     start = clock()
     findings = uq.run_study(folder / "study.toml", report=False, progress=False)
     print(
-        findings["ranking"][["contingency", "risk", "driven by", "unsolved", "runs"]].to_string(), flush=True
+        findings["ranking"][
+            ["contingency", "risk", "risk low", "risk high", "driven by", "unsolved", "runs"]
+        ].to_string(),
+        flush=True,
     )
     return findings["insecure"], findings["ranking"]["runs"], clock() - start
 
 
-def run_all(folder, settings):
-    insecure, runs, seconds = zip(*(run(folder, problem, settings) for problem in PROBLEMS), strict=True)
-    return pd.concat(insecure), pd.concat(runs), sum(seconds)
+def compare(folder, problem):
+    """All runs of the checked hours, and then the screen of the year."""
+    truth, _, theirs = run(folder, problem, 'data.file = "checked.csv"\nrun.budget = "all"')
+    return truth, theirs, *run(folder, problem, 'data.file = "year.csv"')
 
 
 def main(folder):
     bench = Benchmark("screen_wecc", "Screening a year on WECC 179", METHOD)
-    write_year(folder)
+    write_year(folder, SEED)
     pd.read_csv(folder / "year.csv")[::CHECKED_EVERY].to_csv(folder / "checked.csv", index=False)
-    truth, _, theirs = run_all(folder, 'data.file = "checked.csv"\nrun.budget = "all"')
-    called, runs, ours = run_all(folder, 'data.file = "year.csv"')
+    truth, theirs, called, runs, ours = zip(*(compare(folder, problem) for problem in PROBLEMS), strict=True)
+    truth, called, runs = map(pd.concat, (truth, called, runs))
     called = called[called["row"] % CHECKED_EVERY == 0]
     found = truth.set_index(PAIR).index.isin(called.set_index(PAIR).index)
 
@@ -99,7 +105,9 @@ def main(folder):
         bench.accuracy(f"Share found of the {among.sum():,} through {cause}", found[among].mean())
     bench.accuracy("Pairs wrongly called insecure", len(called) - found.sum())
     bench.accuracy("Share of the runs made", runs.mean() / HOURS, at_most=0.1)
-    bench.speed("Both studies, to their tables", ours, "Every row, extrapolated", CHECKED_EVERY * theirs)
+    bench.speed(
+        "Both studies, to their tables", sum(ours), "Every row, extrapolated", CHECKED_EVERY * sum(theirs)
+    )
     bench.save()
 
 

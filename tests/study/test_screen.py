@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import uqlib as uq
-from uqlib.study import runner, screening
+from uqlib.study import peaks, runner, screening
 from uqlib.study.assembly import Study
 from uqlib.study.damping import damping_ratio
 from uqlib.study.findings import Findings
@@ -319,3 +319,13 @@ def test_one_machine_is_separated_from_an_infinite_bus(tmp_path):
     )
     apart = outputs._with_derived(runs, np.zeros(1)).values["apart"]
     np.testing.assert_allclose(apart, np.degrees([[0.5, 0.7]]))
+
+
+def test_the_classifier_of_failures_agrees_with_runs_far_from_the_edge():
+    rng = np.random.default_rng(0)
+    spread = rng.uniform(-2, 2, (200, 3))
+    at_the_edge = rng.normal([1, 1, 0], [0.02, 0.1, 0.1], (400, 3))  # all in one corner of it
+    points = np.vstack([spread, at_the_edge])
+    chance = peaks._classifier(points, points[:, :2].min(1) > 1)
+    rows = rng.uniform(-2, 2, (2000, 3))
+    assert ((chance(rows) > 0.5) != (rows[:, :2].min(1) > 1)).mean() < 0.02

@@ -9,17 +9,20 @@ from scipy.spatial import KDTree
 from uqlib.propagation.classifier import fit_classifier
 from uqlib.propagation.evidence import Evidence
 from uqlib.propagation.fits import Fits
-from uqlib.propagation.kernels import Features, Kernel, Radial, identity, in_chunks, matern, nearest
+from uqlib.propagation.kernels import Features, Kernel, Map, Radial, identity, in_chunks, matern, nearest
 from uqlib.propagation.limits import Limit
 from uqlib.propagation.population import Population
 from uqlib.propagation.response import MIN_RUNS, Response
 from uqlib.propagation.runs import OK, Runs
 from uqlib.propagation.surrogate import MAX_FITTED_RUNS
+from uqlib.propagation.transforms import subsample
 from uqlib.study.survey import Survey, standardised
 
 # These are chosen.
 INVERSE_LENGTH, TREND_WEIGHT = 0.5, 0.3  # where a kernel's optimiser starts
-CLASSIFIED_RUNS = 300  # those nearest to the edge of failure: a fit costs their number cubed
+# A classifier costs its runs cubed. It takes the first, which are spread over the rows, and those nearest to
+# the edge of failure; and then those of the others that it gets wrong.
+SPREAD_RUNS, EDGE_RUNS, CORRECTING_RUNS = 150, 200, 100
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -88,12 +91,21 @@ def _failing(
     at, status = points[rows[can_start[rows]]], status[can_start[rows]]
     if not (failed := status != OK).any():
         return 1.0 - can_start, starts
-    distance = np.zeros(len(at))
-    for side in (failed, ~failed) if not failed.all() else ():
-        distance[side] = KDTree(at[~side]).query(at[side])[0]
-    edge = np.argsort(distance, kind="stable")[:CLASSIFIED_RUNS]
-    chance, causes = (
-        fit_classifier(at[edge], failed[edge])(points),
-        status[failed][nearest(points, at[failed])],
-    )
+    chance, causes = _classifier(at, failed)(points), status[failed][nearest(points, at[failed])]
     return np.where(can_start, chance, 1.0), np.where(can_start, causes, starts)
+
+
+def _classifier(points: np.ndarray, failed: np.ndarray) -> Map:
+    if failed.all():
+        return fit_classifier(points, failed)
+    distance = np.empty(len(points))  # to the nearest run on the other side
+    for side in (failed, ~failed):
+        distance[side] = KDTree(points[~side]).query(points[side])[0]
+    distance[:SPREAD_RUNS] = 0
+    used, others = np.split(np.argsort(distance, kind="stable"), [SPREAD_RUNS + EDGE_RUNS])
+    classify = fit_classifier(points[used], failed[used])
+    wrong = others[(classify(points)[others] > 0.5) != failed[others]]
+    if not len(wrong):
+        return classify
+    used = np.append(used, subsample(wrong, CORRECTING_RUNS))
+    return fit_classifier(points[used], failed[used])
