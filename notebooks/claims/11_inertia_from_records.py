@@ -19,7 +19,7 @@ report.finding("The same without the machine's data", pmu_scores.error["without 
 report.finding("The same from the rate of change of frequency", pmu_scores.error["RoCoF"], section=here)
 for method, values in whole.value.groupby("method"):
     report.finding(
-        f"A system's inertia ({method}): error, %", 100 * (values - 1).abs(), section="A whole system"
+        f"A system's inertia by {method}: error, %", 100 * (values - 1).abs(), section="A whole system"
     )
 
 report.check("swing of Kundur's machine 1", kundur[1]["Pe 1"].std(), rtol=0.02)
