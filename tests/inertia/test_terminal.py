@@ -162,7 +162,7 @@ def export(record, style):
         names += ["G1:I1 Angle"]
         columns = stamps.dt.date, stamps.dt.strftime("%H:%M:%S.%f"), 0 * time, *phasors
     elif style == "unitless":
-        names = ["Timestamp", "TermID", "Timecode", "VoltageMag", "VoltageAng", "CurrentMag", "CurrentAng"]
+        names = ["Timestamp", "TermID", "Timecode", "VoltageMag", "VoltageAng", "CURRENTMAG", "currentang"]
         columns = stamps, 7, 11, *phasors
     elif style == "SEL":
         names = ["Timestamp", "VALPM:Magnitude", "VALPM:Angle", "IAWPM:Magnitude", "IAWPM:Angle"]

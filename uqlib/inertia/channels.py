@@ -44,7 +44,8 @@ def find_columns(table: pd.DataFrame, given: Mapping[str, str], station: str | N
 
     def has(pattern: str, name: str) -> bool:
         heading = f"{name} {table.attrs['units'].get(name, '')}".replace("°", " deg")
-        words = re.findall(r"[a-z]+\d?|\d+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", heading).lower())
+        heading = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", heading).lower()
+        words = re.findall(r"voltage|current|[a-z]+\d?|\d+", heading)  # as in VOLTAGEMAG
         return bool(re.search(rf"\b(?:{pattern})\b", " ".join(words)))
 
     for quantity in given:

@@ -182,6 +182,7 @@ def _seconds(labels: dict[str, pd.Series]) -> np.ndarray:
 def _in_our_unit(quantity: str, column: pd.Series, unit: str) -> pd.Series:
     if column.dtype.kind != "f":
         raise ValueError(f"the {quantity} in column {column.name!r} is not all numbers")
+    column = column.mask(np.isinf(column))
     if quantity not in UNITS or unit in PER_UNIT:
         return column
     if unit in UNITS[quantity]:
