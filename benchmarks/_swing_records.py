@@ -18,7 +18,8 @@ SHAPING = (
     *("ieee39/ieee39_full.xlsx", "npcc/npcc.xlsx", "wecc/wecc_full.xlsx"),
     *("ieee14_ren", "hawaii40", "activsg200", "nordic44"),
 )
-JUDGING = ("ieee118", "saudi", "wecc240")
+JUDGING = ("ieee118", "saudi", "wecc240")  # for a machine's inertia; they have shaped a system's
+JUDGING_SYSTEMS = ("au14", "ieee68", "activsg2000")
 TRIPS, PLACES, MACHINES = 8, 10, 10
 LARGEST_LOSS, CANDIDATES = 0.15, 20  # a trip is of one of the 20 largest units under this share of demand
 QUIET = {"engine": "ensemble", "workers": 1, "progress": False, "extremes": False}

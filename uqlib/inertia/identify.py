@@ -146,7 +146,9 @@ def identify_swing(
                 record, power=record.power - stator_loss(data, volts, electrical + 1j * reactive)
             )
         unit_in_doubt = speed_unit is None and not at_terminal
-        fit = identify(record, electrical, terminals, dampings, power is not None, unit_in_doubt)
+        losses_known = for_loss or at_terminal  # a terminal's model holds ra, given or not
+        power_known = power is not None
+        fit = identify(record, electrical, terminals, dampings, power_known, unit_in_doubt, losses_known)
     else:
         solve = import_module(f"uqlib.inertia.{method}").solve  # only shooting needs numba
         begins = None if start is None else start_of(time, start)

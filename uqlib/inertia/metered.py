@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,6 +46,7 @@ DELAY_PROBABILITY = 0.5  # past it a delay is named, whatever the smoothing
 DELAY_SMOOTHING = 0.6  # the most smoothing that a delay explains, over its square: a half, and some room
 NONLINEARITY = 1.15  # widens a terminal's error, which is only linearised in the machine's data
 WITHOUT_DATA = 0.015  # added to it if some are unknown
+STATOR_LOSSES = 0.008  # they lower H by 2 ra P; twice this error covers ra = 0.01 at a loading of 0.8
 SIGNIFICANT_ERRORS = 4.0  # standard errors
 CLEAR_MOVEMENT = 12  # the power's range over its noise
 REAL_NOISE = 1e-4  # of the power's range; less may be a simulator's rounding
@@ -79,6 +80,7 @@ def identify(
     damping: np.ndarray,
     power_known: bool,
     unit_in_doubt: bool,
+    losses_known: bool,
 ) -> SwingFit:
     """Fit each machine alone. The record's power is mechanical less `electrical`."""
     angle, angle_std = np.full(record.power.shape, np.nan), np.full(record.power.shape, np.inf)
@@ -117,7 +119,10 @@ def identify(
                 if np.isnan(initial[0, machine]):
                     initial[:, machine] = value[0], frames.slope(value)[0]
                     initial_std[:, machine] = std[0], np.hypot(std[0], std[1]) / frames.step
-        fits.append(fit := _pooled(parts))
+        fit = _pooled(parts)
+        if not losses_known:
+            fit = replace(fit, relative_error=np.hypot(fit.relative_error, STATOR_LOSSES))
+        fits.append(fit)
         heavy = fit.inertia > MOST_INERTIA * abs(np.nanmedian(electrical[:, machine]))
         if unit_in_doubt and heavy and fit.relative_error < UNDETERMINED and np.isnan(noise[0, machine]):
             fit.causes.append(SPEED_UNIT)

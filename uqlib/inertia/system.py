@@ -33,7 +33,6 @@ ONSETS, ONSET_PASSES = 13, 6  # each pass narrows the range of onsets that are t
 LIKELY, RESOLVED = 1e-3, 0.4  # the probability that keeps an onset in range, and the most that one may have
 SPIKE_DELAY = 0.06  # seconds, by which a meter's filter may spread a spike
 UNDETERMINED_RANGE = 10.0  # the ratio of the 95% interval's ends past which no number is given
-MODEL_ERROR, LOCAL_ERROR = 0.04, 0.1  # of the slope, as by network losses: at the centre, and at one place
 SLOPES = np.geomspace(0.05, 50, 700)  # in units of the rough slope, as are the priors below
 
 # The relief is its size times the sum of a step, three rises and ripples, each with a Gaussian weight.
@@ -45,16 +44,21 @@ RIPPLE_RATES, SWING_DECAY = np.geomspace(2, 12, 8), 0.5  # radians a second; per
 RIPPLES = 1.8 / RIPPLE_RATES**2
 EXPONENT, EXPONENT_ERROR = 1.3, 0.7  # of the voltage in the demand, which is 0 to 2
 
-# Governors are first-order lags on the fall. A kind has a probability, and gains' means and deviations.
+# Governors are first-order lags on the fall. In a wide grid, relief also builds up from nothing as areas
+# swing apart. A kind has a probability, its gains' means and deviations, and the size of that build-up.
 GOVERNOR_LAGS = (0.5, 3.0)  # seconds; the first gain has no lag
-GOVERNORS = (
-    (0.25, (0.05, 0.0, 0.15), (0.08, 0.1, 0.3)),  # slow
-    (0.6, (0.03, 0.55, 0.3), (0.03, 0.25, 0.55)),
-    (0.15, (-0.75, 3.2, -0.6), (0.2, 2.0, 0.8)),  # fast, with lags in series
+RESPONSES = (
+    (0.2, (0.05, 0.0, 0.15), (0.08, 0.1, 0.3), 0.0),  # slow
+    (0.45, (0.03, 0.55, 0.3), (0.03, 0.25, 0.55), 0.0),
+    (0.1, (-0.75, 3.2, -0.6), (0.2, 2.0, 0.8), 0.0),  # fast, with lags in series
+    (0.25, (0.03, 0.2, 0.2), (0.05, 0.4, 0.55), 0.15),
 )
+AREA_RATES = np.array([1.5, 2.1, 3.0, 4.2])  # radians a second
 BASELINE = (10, 0.1)  # standard deviations of the level and the slope before the event
 # One place swings about the centre of inertia, and its phase settles after its jump.
-LOCAL_SWINGS = {0.0: 0.6, 0.01: 0.1, 0.03: 0.1, 0.1: 0.1, 0.3: 0.1}  # sizes in seconds, with probabilities
+# A kind of place has a probability, its swings' size in seconds, and a relative error of its slope: at the
+# centre, that of network losses; elsewhere, that of swings too slow to tell from the fall.
+PLACES = ((0.6, 0.0, 0.04), (0.1, 0.01, 0.12), (0.1, 0.03, 0.2), (0.1, 0.1, 0.28), (0.1, 0.3, 0.35))
 SWING_RATES = np.geomspace(1.5, 13, 12)
 SWINGS = 1 / (1 + (SWING_RATES / 4.5) ** 3)
 SETTLING_LAGS, SETTLING = np.array([0.04, 0.15, 0.5]), np.array([4, 2, 1.5])
@@ -199,21 +203,24 @@ def _given_onsets(
         ramp = ramp - EXPONENT * integral(shed)[:, None]
         plain = np.column_stack([plain, EXPONENT_ERROR * integral(shed)])
     shapes = [rises * deviations, (after - ripples.real) * RIPPLES, ripples.imag * RIPPLES]
+    area_poles = 1j * AREA_RATES - SWING_DECAY  # the integral of a step response that starts level
+    areas = after - (np.expm1(area_poles * after) / area_poles * (1 - 1j * SWING_DECAY / AREA_RATES)).real
     swings = SWINGS * np.exp((1j * SWING_RATES - SWING_DECAY) * after)
     local = (after > 0) * np.concatenate(
         [swings.imag, swings.real, SETTLING * np.exp(-after / SETTLING_LAGS)], -1
     )
 
     found = []
-    for (probability, gains, spreads), (size, share) in product(GOVERNORS, LOCAL_SWINGS.items()):
+    for (probability, gains, spreads, build_up), (share, size, error) in product(RESPONSES, PLACES):
         if size or not event.spike:
             shared = np.column_stack([plain, responses * spreads, event.fall + responses @ gains])
             nuisances = [size * local] if size else []
+            nuisances += [build_up * areas] if build_up else []
             nuisances.append(np.broadcast_to(shared, (len(onsets), *shared.shape)))
             fit = _over_reliefs(
                 np.concatenate([*nuisances, ramp, rises @ means[:, None], *shapes], -1) / event.noise
             )
-            variance = fit.variance + ((LOCAL_ERROR if size else MODEL_ERROR) * fit.mean) ** 2
+            variance = fit.variance + (error * fit.mean) ** 2
             found.append((fit.log_weight + np.log(probability * share), fit.mean, variance))
     return _Mixture(*np.stack(found, axis=2))
 
