@@ -194,6 +194,11 @@ class InputMap:
         coefficients = {column: ratio * coefficient for column, coefficient in power.coefficients.items()}
         self._formulae[load, "q0"] = _Formula(ratio * power.constant, coefficients=coefficients)
 
+    def why_no_dispatch(self, values: np.ndarray) -> list[str]:
+        """The cause and the remedy, if one sample's `values` (K,) leave a merit order unmet."""
+        columns = dict(zip(self._settings, values[:, None], strict=True))
+        return self._balance.why_no_dispatch(columns) if self._balance else []
+
     def values(self, samples: np.ndarray) -> np.ndarray:
         """The (n, K) values of `parameters`."""
         columns = {setting: formula.evaluate(samples) for setting, formula in self._formulae.items()}

@@ -195,10 +195,8 @@ class GridModel:
         from uqlib.grid.stock.system import build_system, quiet
 
         (values,) = self.parameter_values(np.reshape(sample, (1, -1)))
-        if balance := self._inputs._balance:
-            columns = dict(zip(self._inputs._settings, values[:, None], strict=True))
-            if lines := balance.why_no_dispatch(columns):
-                return "\n".join([Status.NO_POWER_FLOW.label, *lines])
+        if lines := self._inputs.why_no_dispatch(values):
+            return "\n".join([Status.NO_POWER_FLOW.label, *lines])
         engine, system = StockEngine(self.job), build_system(self.job)
         _, status = engine.solve(system, values)
         (outcome,), _ = island_outcomes(self.job, values[None], np.array([status]))
