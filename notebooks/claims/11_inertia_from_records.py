@@ -18,9 +18,8 @@ report.finding(
 report.finding("The same without the machine's data", pmu_scores.error["without data"], section=here)
 report.finding("The same from the rate of change of frequency", pmu_scores.error["RoCoF"], section=here)
 for method, values in whole.value.groupby("method"):
-    report.finding(
-        f"A system's inertia by {method}: error, %", 100 * (values - 1).abs(), section="A whole system"
-    )
+    statement = f"A system's inertia ({method}): error in {values.count()} of {len(values)} traces, %"
+    report.finding(statement, 100 * (values.dropna() - 1).abs(), section="A whole system")
 
 report.check("swing of Kundur's machine 1", kundur[1]["Pe 1"].std(), rtol=0.02)
 report.check("H from the terminal", pmu_fit.inertia.value, rtol=0.04)
