@@ -374,7 +374,7 @@ plt.show()
 
 # %% [markdown]
 # The unknown relief is most of each interval's width. Where one would span over a factor of ten, no value is given,
-# and the figure has a gap. This grid helped to choose the priors, and is one of the
+# and its line has no dot. This grid helped to choose the priors, and is one of the
 # hardest in the benchmarks. A trace with one frame a second has no first slope at all:
 
 # %%
