@@ -133,12 +133,13 @@ def test_a_study_in_which_no_row_can_start_has_no_risk(tmp_path):
 
 
 def test_the_record_names_every_engine_that_made_runs(tmp_path, monkeypatch):
-    stream, calls = uq.GridModel.stream, []
+    stream = uq.GridModel.stream
 
     def falling_back(self, samples, **options):
-        calls.append(len(samples))
         for runs in stream(self, samples, **options):
-            yield runs.assign_attrs(engine="andes", engine_note="Fell back.") if len(calls) == 2 else runs
+            yield runs.isel(sample=slice(1)).assign_attrs(engine="andes", engine_note="Fell back.")
+            if runs.sizes["sample"] > 1:
+                yield runs.isel(sample=slice(1, None))
 
     monkeypatch.setattr(uq.GridModel, "stream", falling_back)
     record = set(run(write(tmp_path))["record"]["value"])

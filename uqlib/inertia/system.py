@@ -20,7 +20,6 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.special import ndtr, softmax
 
 from uqlib.arguments import numbers
-from uqlib.inertia.kalman import lagged
 from uqlib.inertia.onset import SCAN, SLOWEST_TRACE_STEP, Event, NoEstimate, find_event
 from uqlib.inertia.record import SHORTEST_RECORD, by_machine, nominal_frequency, seconds_of
 from uqlib.inertia.result import SwingWarning
@@ -184,6 +183,8 @@ def _given_onsets(
     event: Event, onsets: np.ndarray, relief: float | None, shed: np.ndarray | None
 ) -> _Mixture:
     """Over (onset, kind of governor and size of local swings, size of the relief)."""
+    from uqlib.inertia.kalman import lagged  # needs numba, which collocation does without
+
     time, after = event.time, np.maximum(event.time - onsets[:, None], 0)[..., None]
 
     def integral(signal: np.ndarray) -> np.ndarray:
