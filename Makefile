@@ -1,6 +1,6 @@
 # Every path is relative, so that the checkout's own path may hold spaces.
 
-# The interpreter that creates .venv: Python 3.11.5 or newer.
+# The interpreter that creates .venv: Python 3.15 or newer.
 PYTHON ?= python3
 
 # Inside the conda environment of environment.yml there is nothing to create.
@@ -28,7 +28,7 @@ help: ## This list
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
 
 .venv/.installed: requirements.lock pyproject.toml
-	@test -x $(PY) || "$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 11, 5) and "uqlib needs Python 3.11.5 or newer: make setup PYTHON=python3.11")'
+	@test -x $(PY) || "$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 15) and "uqlib needs Python 3.15 or newer: make setup PYTHON=python3.15")'
 	test -x $(PY) || "$(PYTHON)" -m venv .venv
 	$(PY) -m pip install --disable-pip-version-check -r requirements.lock -e ".[dev]"
 	touch $@

@@ -4,7 +4,7 @@ name: uqlib
 channels:
   - conda-forge
 dependencies:
-  - python>=3.11.5,<3.12
+  - python=3.15
   - make
   - pip
   - pip:

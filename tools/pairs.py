@@ -149,7 +149,7 @@ def _typed(name: str, text: str, default: Any) -> Any:
         return text
     try:
         value = ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         value = text
     alike = {float: (float, int), list: (list, tuple), tuple: (list, tuple)}
     if default is not None and type(value) not in alike.get(type(default), (type(default),)):

@@ -1,34 +1,52 @@
 """Uncertainty quantification for power-system dynamics."""
 
-from uqlib.exports import lazy_exports
+# Lazy, so that an import does not pay for torch, ANDES or numba.
+lazy from uqlib.grid import (
+    BusFault,
+    Frequency,
+    GeneratorTrip,
+    GridModel,
+    Input,
+    LineTrip,
+    MeritOrder,
+    Plant,
+    Reclose,
+    Rocof,
+    RotorAngle,
+    critical_clearing_time,
+    describe_case,
+)
+lazy from uqlib.inertia import identify_swing, read_pmu, system_inertia
+lazy from uqlib.inputs import fit_copula, fit_flow, load_input_model, smoothest_flow
+lazy from uqlib.propagation import load_result, propagate
+lazy from uqlib.study import run_study
+lazy from uqlib.tables import read_table
 
 __version__ = "0.2.0"
 
-_EXPORTS = {
-    "uqlib.inputs": ("fit_copula", "fit_flow", "load_input_model", "smoothest_flow"),
-    "uqlib.grid": (
-        "GridModel",
-        "Input",
-        "Plant",
-        "MeritOrder",
-        "LineTrip",
-        "Reclose",
-        "BusFault",
-        "GeneratorTrip",
-        "RotorAngle",
-        "Frequency",
-        "Rocof",
-        "critical_clearing_time",
-        "describe_case",
-    ),
-    "uqlib.propagation": ("propagate", "load_result"),
-    "uqlib.inertia": ("identify_swing", "read_pmu", "system_inertia"),
-    "uqlib.tables": ("read_table",),
-    "uqlib.study": ("run_study",),
-}
-__all__ = sorted(name for names in _EXPORTS.values() for name in names)
-__getattr__ = lazy_exports(__name__, _EXPORTS)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__ = [
+    "BusFault",
+    "Frequency",
+    "GeneratorTrip",
+    "GridModel",
+    "Input",
+    "LineTrip",
+    "MeritOrder",
+    "Plant",
+    "Reclose",
+    "Rocof",
+    "RotorAngle",
+    "critical_clearing_time",
+    "describe_case",
+    "fit_copula",
+    "fit_flow",
+    "identify_swing",
+    "load_input_model",
+    "load_result",
+    "propagate",
+    "read_pmu",
+    "read_table",
+    "run_study",
+    "smoothest_flow",
+    "system_inertia",
+]

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import uqlib
+lazy from uqlib.study.example import write_example
+lazy from uqlib.study.exchange import export_design
 
 INTERRUPTED = 130  # the shell's exit status after Ctrl-C: 128 plus the number of SIGINT
 
@@ -39,12 +41,8 @@ def _parser() -> argparse.ArgumentParser:
 def _run_command(arguments: argparse.Namespace) -> str:
     # Each command imports what it needs, so that --help answers at once.
     if arguments.command == "example":
-        from uqlib.study.example import write_example
-
         return f"Wrote {write_example(arguments.folder)} and its data. Next: uqlib run with that file."
     if arguments.command == "design":
-        from uqlib.study.exchange import export_design
-
         target = export_design(arguments.study, arguments.folder)
         return f"Wrote {target}. Save each run beside it under the name listed, then use uqlib run --runs."
     if arguments.command == "case":

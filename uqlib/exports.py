@@ -1,4 +1,4 @@
-"""Public names that load on first use, so that an import does not pay for torch, ANDES or numba."""
+"""Names that the papers' packages offer from the layers above them, which they must not import."""
 
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module

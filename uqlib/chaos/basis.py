@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy import chaospy
 
 from uqlib.arguments import require_count, require_finite
 
@@ -67,22 +68,20 @@ class Basis:
         self._factors = (np.take_along_axis(self.indices, inputs, axis=1) * self.dim + inputs).T.copy()
 
     @classmethod
-    def hermite(cls, dim: int, degree: int) -> "Basis":
+    def hermite(cls, dim: int, degree: int) -> Basis:
         """The total-degree basis for independent standard normal inputs."""
         indices, k = total_degree(dim, degree), np.arange(degree + 1)
         return cls(indices, [(0 * k, k)] * dim)
 
     @classmethod
-    def legendre(cls, dim: int, degree: int) -> "Basis":
+    def legendre(cls, dim: int, degree: int) -> Basis:
         """The total-degree basis for independent inputs, uniform on [-1, 1]."""
         indices, k = total_degree(dim, degree), np.arange(degree + 1)
         return cls(indices, [(0 * k, k**2 / (4 * k**2 - 1))] * dim, (-1, 1))
 
     @classmethod
-    def from_marginals(cls, marginals: Sequence[Any], degree: int) -> "Basis":
+    def from_marginals(cls, marginals: Sequence[Any], degree: int) -> Basis:
         """The total-degree basis for independent inputs, each a one-dimensional chaospy distribution."""
-        import chaospy
-
         indices = total_degree(len(marginals), degree)
         recurrences = [chaospy.construct_recurrence_coefficients(degree, each)[0] for each in marginals]
         # chaospy ends an unbounded distribution where about 1e-15 of it is left.

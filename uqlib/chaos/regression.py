@@ -11,6 +11,7 @@ from uqlib.arguments import require_finite
 from uqlib.chaos.basis import Basis, require_memory
 from uqlib.chaos.expansion import Expansion
 from uqlib.threads import one_thread
+lazy from uqlib.chaos.homotopy import LassoPath  # numba loads only when it is needed
 
 METHODS = ("ols", "ridge", "lasso", "relaxed")
 FOLDS = 5  # the customary number; the grids and cut-offs below are chosen, not derived
@@ -158,8 +159,6 @@ def _ridge(design: np.ndarray, strength: float | None) -> Solver:
 
 def _lasso(design: np.ndarray, strength: float | None, method: str) -> Solver:
     """The folds' paths go down a grid together, and stop soon after their held-out error turns upward."""
-    from uqlib.chaos.homotopy import LassoPath  # numba loads only when it is needed
-
     terms, folds = np.ascontiguousarray(design.T[1:]), _folds(len(design))
     path_on = partial(LassoPath, terms, terms @ terms.T if len(terms) <= 2 * len(design) else None)
     whole, paths = path_on(folds >= 0), [path_on(folds != fold) for fold in range(FOLDS)]

@@ -5,12 +5,10 @@ from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from uqlib.cache import cache_directory, read_cached, write_cached
 from uqlib.grid.job import digest
-
-Kept = TypeVar("Kept")
 
 
 @cache
@@ -32,7 +30,7 @@ def remember(kind: str, key: str, value: Any) -> None:
     write_cached(cache_directory() / kind, f"{key} {code_key()}", json.dumps(value).encode())
 
 
-class Recent(Generic[Kept]):
+class Recent[Kept]:
     """A least-recently-used cache of the last `size` things made in this process. A None is not kept."""
 
     def __init__(self, size: int) -> None:

@@ -10,6 +10,8 @@ import numpy as np
 
 from uqlib.grid.job import Job, Status
 from uqlib.grid.schedule import NEVER, TIMES
+lazy from uqlib.grid.ensemble.engine import EnsembleEngine
+lazy from uqlib.grid.stock.engine import FINE_TOLERANCE, StockEngine
 
 # The trial was chosen mild enough for ANDES's Newton method, and with steps short enough that the engines'
 # errors in time are far under the allowance, on ANDES's shipped cases.
@@ -28,9 +30,6 @@ def disagreement(job: Job, samples: np.ndarray) -> str | None:
     The trial faults the buses of the largest load and of the median machine, near the case's own operating
     point. Only if that cannot start is one of `samples`, (n, K) parameter values, taken in its place.
     """
-    from uqlib.grid.ensemble.engine import EnsembleEngine
-    from uqlib.grid.stock.engine import FINE_TOLERANCE, StockEngine
-
     for reactance in FAULT_REACTANCES:
         trial = _trial(job, reactance)
         engine = EnsembleEngine(trial)
@@ -72,8 +71,6 @@ def _points(trial: Job, nominal: np.ndarray, samples: np.ndarray) -> np.ndarray:
 
 def _worst_gap(trial: Job, point: np.ndarray, ours: np.ndarray, stock: np.ndarray) -> str:
     """Each output must be near stock ANDES's for as long as that runs, or else as near the truth."""
-    from uqlib.grid.stock.engine import StockEngine
-
     reached = np.isfinite(stock).all(axis=0)
     ours, stock = ours[:, reached], stock[:, reached]
     allowed = SHARE_OF_SWING * np.ptp(stock, axis=1) + ROUNDING * (1 + np.abs(stock).max(axis=1))

@@ -11,6 +11,9 @@ from uqlib.grid.cache import Recent, recall, remember
 from uqlib.grid.comparison import disagreement
 from uqlib.grid.job import Engine, Job, Unsupported
 from uqlib.grid.schedule import program_key
+lazy from uqlib.grid.ensemble.engine import EnsembleEngine
+lazy from uqlib.grid.ensemble.lanes import LANES
+lazy from uqlib.grid.stock.engine import StockEngine
 
 ENGINES = ("ensemble", "andes")
 
@@ -27,10 +30,7 @@ class Runner:
     @cached_property
     def engine(self) -> Engine:
         if self.name == "andes":
-            from uqlib.grid.stock.engine import StockEngine
-
             return StockEngine(self.job)
-        from uqlib.grid.ensemble.engine import EnsembleEngine
 
         return EnsembleEngine(self.job)
 
@@ -43,7 +43,6 @@ class Runner:
         """The number of samples that cost no more than one."""
         if self.name == "andes":
             return 1
-        from uqlib.grid.ensemble.lanes import LANES
 
         return LANES
 

@@ -31,6 +31,9 @@ from uqlib.grid.schedule import island_outcomes
 from uqlib.grid.store import Store
 from uqlib.grid.workers import Batches, check_resources, run_batches
 from uqlib.threads import one_thread
+lazy from uqlib.grid.stock.diagnosis import account
+lazy from uqlib.grid.stock.engine import StockEngine
+lazy from uqlib.grid.stock.system import build_system, quiet
 
 MOST_DEPARTURES_SHOWN = 8  # so that a refusal has at most ten lines
 # Both limits are chosen, so that a slip in t_end or step is refused before it takes all the memory.
@@ -190,10 +193,6 @@ class GridModel:
     @one_thread()
     def explain(self, sample: Any) -> str:
         """Run one sample, of shape (M,), on stock ANDES. Returns its status, and any cause and remedy."""
-        from uqlib.grid.stock.diagnosis import account
-        from uqlib.grid.stock.engine import StockEngine
-        from uqlib.grid.stock.system import build_system, quiet
-
         (values,) = self.parameter_values(np.reshape(sample, (1, -1)))
         if lines := self._inputs.why_no_dispatch(values):
             return "\n".join([Status.NO_POWER_FLOW.label, *lines])
@@ -215,7 +214,7 @@ class GridModel:
         executor: Any,
         cache: Cache,
         progress: bool,
-    ) -> Generator[Piece, None, None]:
+    ) -> Generator[Piece]:
         """Stored runs first, then new ones, each stored before anything else is done with it."""
         store = self._store(cache, runner.name) if cache else None
         missing = np.ones(len(samples), bool)

@@ -91,9 +91,9 @@ class Store:
                 n, trajectories = len(entry["samples"]), entry["trajectories"]
                 intact &= (trajectories.shape, trajectories.dtype) == ((n, *self._shape), float)
                 intact &= entry["status"].shape == (n,)
-        except (NewerFormat, MemoryError):
+        except NewerFormat, MemoryError:
             raise
-        except (FileNotFoundError, PermissionError):  # gone, or not ours to read: not damaged
+        except FileNotFoundError, PermissionError:  # gone, or not ours to read: not damaged
             self._files.discard(name)
             return None
         except Exception:  # damage shows up as an error of zipfile, zlib, tokenize, NumPy or the system

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import coo_array, csgraph  # slow to import
 
 Idx = int | str
 Name = tuple[str, Idx]  # a device's model and idx
@@ -57,8 +58,6 @@ class Wiring:
 
     def islands(self, off: frozenset[Name]) -> np.ndarray:
         """The number of each bus's island, while these branches and buses are switched off."""
-        from scipy.sparse import coo_array, csgraph  # slow to import
-
         buses_off = {self.buses[idx] for model, idx in off if model == "Bus"}
         closed = [ends for name, *ends in self.branches if name not in off and buses_off.isdisjoint(ends)]
         first, second = np.array(closed, int).reshape(-1, 2).T

@@ -88,7 +88,7 @@ def check_resources(workers: int | None, executor: Any) -> None:
         )
 
 
-def run_batches(batches: Batches, workers: int | None, executor: Any) -> Generator[Piece, None, None]:
+def run_batches(batches: Batches, workers: int | None, executor: Any) -> Generator[Piece]:
     """Simulate the rows, and yield each batch as it finishes."""
     runner, cores = batches.runner, workers or _cores()
     if executor is not None:

@@ -1,7 +1,5 @@
 """Which columns of a PMU's export hold which quantity."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

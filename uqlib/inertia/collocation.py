@@ -5,8 +5,6 @@ at the collocation points. The penalty starts low, where the curve can follow th
 parameters, and ends so high that noise no longer bends it. Constants were tuned on the tests' records.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

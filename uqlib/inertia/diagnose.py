@@ -1,7 +1,5 @@
 """From a fitted solution to intervals, and to a verdict on whether they deserve trust."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A meter's frames: where its signals jump or drop out, their integrals, and their noise."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.interpolate import make_lsq_spline

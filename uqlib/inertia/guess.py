@@ -3,8 +3,6 @@
 The constants only set where a search begins. They were tuned on the tests' random machines.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.fft import next_fast_len, rfft, rfftfreq
 from scipy.integrate import cumulative_trapezoid

@@ -5,8 +5,6 @@ regression.py's columns, by their names. The hypotheses' posteriors are averaged
 constants were chosen on the same grids as that file's.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`identify_swing`: inertia, damping and the angle from one noisy record."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -30,6 +28,8 @@ from uqlib.inertia.search import Solver, choose_initial_states, multi_start, pro
 from uqlib.swing.equations import Network
 from uqlib.swing.estimate import Estimate
 from uqlib.threads import one_thread
+lazy from uqlib.inertia.metered import Terminals, identify  # these need numba
+lazy from uqlib.inertia.terminal import machine_data, stator_loss
 
 METHODS = ("collocation", "shooting")
 SWING_RATES = (0.02, 2000.0)  # radians a second. Rotors swing at 1 to 15, and the paper's test systems at 0.7
@@ -126,8 +126,6 @@ def identify_swing(
     )
     dampings = _given("damping", damping, (record.machines,))
     if coupling is None:
-        from uqlib.inertia.metered import Terminals, identify  # these need numba
-        from uqlib.inertia.terminal import machine_data, stator_loss
 
         def in_order(name: str, values: ArrayLike | None) -> np.ndarray:
             return by_machine(name, values, len(np.asarray(time)), record.machines)[record.row]

@@ -4,8 +4,6 @@ The error's state is (angle, speed, acceleration). A Kalman filter applies the i
 covariance in time proportional to the record's length (Durbin and Koopman's disturbance smoother undoes it).
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Inertia from a machine's own meters, with no model of the network, or the reason why they give none."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The first fall of a system's frequency: where it starts, and the stretch around it that is fitted."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A PMU's export, as the arguments of `identify_swing`."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """What collocation and shooting share: the question, the form of the answer, and its linear algebra."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

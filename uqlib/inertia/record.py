@@ -1,7 +1,5 @@
 """A user's measurements, checked and sorted into trajectories."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -127,7 +125,7 @@ def start_of(time: ArrayLike, start: Any) -> float:
         if index.dtype.kind == "M" and not isinstance(start, Real):
             start = pd.Timestamp(start) - index.min()
         return float(seconds_of([start])[0])
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"start must be one time, of the same kind as those in time, not {start!r}"
         ) from None

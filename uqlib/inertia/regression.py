@@ -9,8 +9,6 @@ constants were chosen on the grids that benchmarks/_swing_records.py lists as sh
 case. Others judge them.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cache
 

@@ -1,7 +1,5 @@
 """What `identify_swing` returns."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass, replace
 

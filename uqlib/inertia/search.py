@@ -3,8 +3,6 @@
 The thresholds decide only how long the search goes on. They were tuned on the tests' random machines.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace

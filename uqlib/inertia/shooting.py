@@ -1,7 +1,5 @@
 """Integrate the swing equation, and fit it by least squares on the integrated trajectories."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -7,8 +7,6 @@ of the trace tells its size. The priors are rounded from a fit to the trips that
 lists as shaping.
 """
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass, field
 from itertools import product
@@ -25,6 +23,7 @@ from uqlib.inertia.record import SHORTEST_RECORD, by_machine, nominal_frequency,
 from uqlib.inertia.result import SwingWarning
 from uqlib.swing.estimate import Estimate
 from uqlib.threads import one_thread
+lazy from uqlib.inertia.kalman import lagged  # needs numba, which collocation does without
 
 VALID_DEVIATION = 0.2  # from a signal's usual value, as a share; a lost frame may be filled with 0
 LONGEST_GAP = 1.5 * SLOWEST_TRACE_STEP  # just after the onset
@@ -183,8 +182,6 @@ def _given_onsets(
     event: Event, onsets: np.ndarray, relief: float | None, shed: np.ndarray | None
 ) -> _Mixture:
     """Over (onset, kind of governor and size of local swings, size of the relief)."""
-    from uqlib.inertia.kalman import lagged  # needs numba, which collocation does without
-
     time, after = event.time, np.maximum(event.time - onsets[:, None], 0)[..., None]
 
     def integral(signal: np.ndarray) -> np.ndarray:

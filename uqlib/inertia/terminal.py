@@ -4,8 +4,6 @@ The q axis of a round-rotor machine (GENROU) has no field winding, so its two fl
 current alone. The stator's d-axis equation then gives the load angle at each frame.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -10,6 +10,8 @@ from uqlib.inputs.model import InputModel
 from uqlib.inputs.point_masses import correlation_of, impute_scores
 from uqlib.inputs.rows import as_bounds, as_observations, held_out_blocks
 from uqlib.threads import one_thread
+lazy from uqlib.inputs.layers import FlowLayers
+lazy from uqlib.inputs.training import train
 
 KINDS = ("nsf", "maf", "nice", "copula")
 DEEP_VALLEY = 0.04  # share of a marginal's mass that would fill the gaps between its modes; a choice
@@ -72,9 +74,6 @@ def fit_flow(
     start, white = start_from(marginals, whiten=gaussianise or kind == "copula")
     if kind == "copula":
         return start
-
-    from uqlib.inputs.layers import FlowLayers
-    from uqlib.inputs.training import train
 
     blocks = held_out_blocks(values, seed=seed, block=block)
     held_out = np.random.default_rng(seed).permutation(blocks.ravel())

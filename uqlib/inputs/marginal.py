@@ -47,7 +47,7 @@ class Marginal:
     knots: np.ndarray  # rows: score, value on the line, slope
 
     @classmethod
-    def fit(cls, column: np.ndarray, bounds: np.ndarray, gaussianise: bool = True) -> "Marginal":
+    def fit(cls, column: np.ndarray, bounds: np.ndarray, gaussianise: bool = True) -> Marginal:
         """With gaussianise=False the spline is a straight line, which only standardises."""
         resolution = np.asarray(ROUNDING * np.abs(column - np.median(column)).mean() or 1e-300)
         levels, counts = _levels(column, resolution)
@@ -67,7 +67,7 @@ class Marginal:
         knots = _quantile_knots(line) if gaussianise else _straight_knots(line.mean(), line.std())
         return replace(marginal, knots=knots)
 
-    def with_valleys_filled(self) -> tuple["Marginal", float]:
+    def with_valleys_filled(self) -> tuple[Marginal, float]:
         """The map for this density with its valleys filled, and the share of mass that filling them takes.
 
         It still makes tails and edges normal, but leaves the data's modes apart.

@@ -39,10 +39,10 @@ class InputModel:
     correlation: np.ndarray  # of the scores
     factor: np.ndarray  # its Cholesky factor, or the identity where the layers learn all dependence
     names: list[str] | None = None
-    layers: "FlowLayers | None" = None
+    layers: FlowLayers | None = None
     history: list[tuple[int, float]] = field(default_factory=list)  # (step, held-out log density gained)
     comparison: pd.DataFrame | None = None  # with the other candidates, if smoothest_flow chose this model
-    fit: ClassVar[Callable[..., "InputModel"]]  # another name for fit_flow, beside which it is set
+    fit: ClassVar[Callable[..., InputModel]]  # another name for fit_flow, beside which it is set
 
     @property
     def dim(self) -> int:
@@ -128,7 +128,7 @@ class InputModel:
         write_archive(path, FORMAT, VERSION, header, arrays)
 
     @classmethod
-    def load(cls, path: str | os.PathLike) -> "InputModel":
+    def load(cls, path: str | os.PathLike) -> InputModel:
         """Read what save wrote."""
         with read_archive(path, FORMAT, VERSION) as (header, arrays):
             marginals = [

@@ -77,7 +77,7 @@ def as_bounds(bounds: Any, values: np.ndarray, names: list[str] | None) -> np.nd
         bounds = [bounds.get(label, (None, None)) for label in labels]
     try:
         limits = np.array((None, None) if bounds is None else bounds, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         limits = np.empty(0)
     if limits.shape not in ((2,), (len(labels), 2)):
         raise ValueError(f"bounds must be one (low, high) pair or {len(labels)} of them, not {bounds!r}")

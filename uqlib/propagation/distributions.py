@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
+lazy import chaospy  # takes a second
+lazy from scipy import stats  # slow to import
 
 from uqlib.choices import match_columns
 from uqlib.sobol import sobol_points
@@ -71,8 +73,6 @@ def draw_rows(data: Any, names: list[str] | None, seed: int, most_inputs: int) -
 
 
 def _sample(parts: Mapping[str, Any], count: int, seed: int, most_inputs: int) -> Draws:
-    import chaospy  # takes a second
-
     distributions = [_as_chaospy(name, part) for name, part in parts.items()]
     if len(set(map(id, distributions))) < len(distributions):
         raise ValueError(
@@ -98,14 +98,10 @@ def _sample(parts: Mapping[str, Any], count: int, seed: int, most_inputs: int) -
 
 def _is_scipys_own(part: Any) -> bool:
     """Such as `norm` with no brackets. A histogram or a table of values is callable too, but is whole."""
-    from scipy import stats  # slow to import
-
     return getattr(stats, str(getattr(part, "name", "")), None) is part
 
 
 def _as_chaospy(name: str, part: Any) -> Any:
-    import chaospy
-
     if isinstance(part, chaospy.Distribution):
         return part
     if type(part).__name__ == "multivariate_normal_frozen":  # SciPy keeps the class private
@@ -118,7 +114,7 @@ def _as_chaospy(name: str, part: Any) -> Any:
             ) from None
         independent = np.array_equal(part.cov, np.diag(np.diag(part.cov)))
         if independent:
-            return chaospy.J(*map(chaospy.Normal, part.mean, np.sqrt(np.diag(part.cov))))
+            return chaospy.J(*map(chaospy.Normal, part.mean, np.sqrt(np.diag(part.cov)), strict=True))
         return chaospy.MvNormal(part.mean, part.cov)
     quantile = getattr(part, "ppf", None) or getattr(part, "icdf", None)
     is_family = isinstance(part, type) or getattr(part, "numargs", 0) > 0 or _is_scipys_own(part)

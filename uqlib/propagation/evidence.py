@@ -29,7 +29,7 @@ class Evidence:
     set_aside: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, population: Population, runs: Runs) -> "Evidence":
+    def of(cls, population: Population, runs: Runs) -> Evidence:
         run_at = population.run_at(runs.samples)
         not_ok = runs.failed[run_at].astype(float)
         if (predicted := run_at < 0).any():

@@ -48,7 +48,7 @@ class UnivariateBasis:
     @classmethod
     def over(
         cls, rows: np.ndarray, knots: int, steps: bool = False, weights: np.ndarray | None = None
-    ) -> "UnivariateBasis":
+    ) -> UnivariateBasis:
         """Orthonormal over weighted `rows`, by Stieltjes's procedure, with knots at their quantiles."""
         shifts, norms = np.zeros((DEGREE, rows.shape[1])), np.ones((DEGREE + 1, rows.shape[1]))
         previous, current = np.zeros_like(rows), np.ones_like(rows)

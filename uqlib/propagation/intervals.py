@@ -109,7 +109,7 @@ class Probability(float):
     runs: int
 
     @classmethod
-    def of(cls, value: float, errors: ShareErrors, conditional: bool = False, runs: int = 0) -> "Probability":
+    def of(cls, value: float, errors: ShareErrors, conditional: bool = False, runs: int = 0) -> Probability:
         self = cls(value)
         self.errors, self.conditional, self.runs = errors, conditional, runs
         return self

@@ -48,7 +48,7 @@ class LatentChaos:
         degree: int | None,
         regression: str | None,
         correct_variance: bool,
-    ) -> "LatentChaos":
+    ) -> LatentChaos:
         regression = regression or "lasso"
         if regression not in METHODS:
             raise ValueError(f"unknown regression {regression!r}; choose from {', '.join(METHODS)}")

@@ -134,7 +134,7 @@ class Population:
         rows = rows[: OVERDRAW * count]
         return rows[np.sort(np.unique(self.rows[rows], axis=0, return_index=True)[1])][:count]
 
-    def with_draws(self, input_model: InputModel) -> "Population":
+    def with_draws(self, input_model: InputModel) -> Population:
         """The population in which draws from a model of the data stand in for it."""
         if self.stated:
             raise ValueError("an input_model stands in for data; a stated distribution needs none")

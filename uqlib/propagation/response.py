@@ -53,14 +53,14 @@ class Response:
     control: np.ndarray | None = None
 
     @classmethod
-    def of(cls, evidence: Evidence, values: np.ndarray, surrogate: Surrogate) -> "Response":
+    def of(cls, evidence: Evidence, values: np.ndarray, surrogate: Surrogate) -> Response:
         scores, control = surrogate.scores(evidence.population.points), None
         if not evidence.runs.failed.any():  # the closed forms would also cover the rows that fail
             control = control_variate(surrogate, scores, evidence.population)
         return cls(evidence, values, surrogate.offset, surrogate.modes, scores, surrogate.residuals, control)
 
     @classmethod
-    def exact(cls, evidence: Evidence, values: np.ndarray) -> "Response":
+    def exact(cls, evidence: Evidence, values: np.ndarray) -> Response:
         """Where every row was run, nothing is fitted."""
         used = fitted_runs(evidence)
         offset = values[used[0]] if len(used) else np.full(values.shape[1], np.nan)

@@ -23,6 +23,7 @@ from uqlib.propagation.quantiles import quantile_intervals, quantiles
 from uqlib.propagation.runs import MAX_RUNS, Simulator
 from uqlib.propagation.sobol_indices import require_independent, sobol_indices
 from uqlib.threads import one_thread
+lazy from uqlib.propagation.figure import draw_result  # matplotlib is slow to import
 
 DEFAULT_METHOD = "adaptive"
 MEAN, STD = 0, 1
@@ -195,7 +196,7 @@ class Result:
         runs: int | None = None,
         count_failed: bool = False,
         precision: float = risk.PRECISION,
-    ) -> "Result":
+    ) -> Result:
         """A result with this one's model and runs, and those that `any_exceedance` would add near `limits`.
 
         Runs stop early once the surrogate's 95% interval is within a share `precision` of the probability.
@@ -284,8 +285,6 @@ class Result:
 
         With `direction="below"`, the nadir is drawn in place of the peak.
         """
-        from uqlib.propagation.figure import draw_result  # matplotlib is slow to import
-
         return draw_result(self.fits, self.output_names if output is None else [output], direction)
 
     @one_thread()

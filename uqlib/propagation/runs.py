@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+lazy import xarray as xr
 
 MAX_RUNS = 100_000
 OK, NOT_FINITE, UNSOLVED = "ok", "not finite", "unsolved"
@@ -40,7 +41,7 @@ class Runs:
     labels: dict[str, np.ndarray] = field(default_factory=dict)  # anything else that is known of each run
 
     @classmethod
-    def of(cls, samples: np.ndarray, answer: Any, input_names: list[str]) -> "Runs":
+    def of(cls, samples: np.ndarray, answer: Any, input_names: list[str]) -> Runs:
         """From a model's answer at `samples`: an (n,) or (n, T) array, or a Dataset as GridModel gives."""
         if isinstance(answer, Runs):
             return answer
@@ -55,7 +56,7 @@ class Runs:
         return replace(runs, status=np.where((runs.status == OK) & ~finite, NOT_FINITE, runs.status))
 
     @classmethod
-    def _of_dataset(cls, samples: np.ndarray, answer: Any, input_names: list[str]) -> "Runs":
+    def _of_dataset(cls, samples: np.ndarray, answer: Any, input_names: list[str]) -> Runs:
         variables = {name: answer.variables[name] for name in answer.data_vars}
         outputs = {name: v for name, v in variables.items() if set(v.dims) == {"sample", "time"}}
         if not outputs:
@@ -80,7 +81,7 @@ class Runs:
         )
 
     @classmethod
-    def joined(cls, batches: list["Runs"]) -> "Runs":
+    def joined(cls, batches: list[Runs]) -> Runs:
         first = batches[0]
         for other in batches[1:]:
             if list(first.values) != list(other.values) or not np.array_equal(first.time, other.time):
@@ -109,10 +110,10 @@ class Runs:
     def __len__(self) -> int:
         return len(self.samples)
 
-    def __add__(self, more: "Runs") -> "Runs":
+    def __add__(self, more: Runs) -> Runs:
         return Runs.joined([self, more])
 
-    def take(self, numbers: np.ndarray) -> "Runs":
+    def take(self, numbers: np.ndarray) -> Runs:
         values, lowest, highest, labels = (
             {name: array[numbers] for name, array in part.items()}
             for part in (self.values, self.lowest, self.highest, self.labels)
@@ -120,7 +121,7 @@ class Runs:
         taken = replace(self, samples=self.samples[numbers], status=self.status[numbers])
         return replace(taken, values=values, lowest=lowest, highest=highest, labels=labels)
 
-    def only(self, outputs: Sequence[str]) -> "Runs":
+    def only(self, outputs: Sequence[str]) -> Runs:
         """With these outputs, and no labels."""
         values, lowest, highest = (
             {name: part[name] for name in outputs if name in part}
@@ -134,7 +135,7 @@ class Runs:
         """The runs that statistics leave out: those that the grid failed, and those left unsolved."""
         return self.status != OK
 
-    def in_units(self, units: Mapping[str, str]) -> "Runs":
+    def in_units(self, units: Mapping[str, str]) -> Runs:
         """With these outputs converted. One that states no unit is taken to be in the one wanted."""
         factors = {}
         for name, wanted in units.items():
@@ -150,8 +151,6 @@ class Runs:
 
     def to_dataset(self) -> Any:
         """The outputs, "status" and "inputs" as an xarray Dataset."""
-        import xarray as xr
-
         variables: dict[str, Any] = {
             name: (("sample", "time"), values, self._unit_of(name)) for name, values in self.values.items()
         }
@@ -165,7 +164,6 @@ class Runs:
             if self.layout == "scalar" and "time" in coordinates:
                 return np.take(array, 0, axis=-1)
             return array
-        import xarray as xr
 
         notes, variables = {"conditional": conditional}, {}
         for name, array in arrays.items():

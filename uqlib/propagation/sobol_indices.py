@@ -4,6 +4,7 @@ from itertools import combinations
 
 import numpy as np
 from scipy.special import chdtrc, ndtri
+lazy from scipy.stats import rankdata  # slow to import
 
 from uqlib.propagation.attribution import as_shares, variances_over_time
 from uqlib.propagation.greedy import SparseExpansion
@@ -25,7 +26,6 @@ def require_independent(population: Population, names: list[str]) -> None:
         if population.nodes is None:
             raise ValueError(f"the distribution's inputs depend on each other. {advice}")
         return
-    from scipy.stats import rankdata  # slow to import
 
     names = [name for name, varies in zip(names, population.varies, strict=True) if varies]
     levels = (rankdata(population.points[: population.observed], axis=0) - FINITE_SCORE) / population.observed

@@ -20,7 +20,7 @@ VERDICTS = REPRODUCED, SAME_TREND, DEPENDS, NOT_REPRODUCED, NOT_CHECKABLE, TOO_F
 FEWEST_SEEDS = 3  # the fewest whose median one stray seed cannot set
 AGREEMENT = 0.8  # the share of set-ups that a verdict needs, for or against; a convention of this project
 
-Condition = bool | np.bool_ | Callable[[np.ndarray], bool]
+Condition = bool | np.bool_ | Callable[[np.ndarray], bool | np.bool]
 
 
 @dataclass(frozen=True)

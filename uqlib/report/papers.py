@@ -2,13 +2,11 @@
 
 import tomllib
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+
+lazy import pandas as pd
 
 from uqlib.choices import require_known
 from uqlib.report.settings import project_root
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Published:
             raise ValueError(f"{self.place} names no number; judge it with holds() or not_checkable()")
         return float(self.value)
 
-    def __truediv__(self, other: "Published") -> "Published":
+    def __truediv__(self, other: Published) -> Published:
         place = self.place if self.place == other.place else f"{self.place}, {other.place}"
         return Published(self.paper, place, float(self) / float(other))
 
@@ -51,10 +49,8 @@ class Paper:
             raise ValueError(f"{path} holds several numbers; add one of: {', '.join(entry)}")
         return Published(self.name, path[0], entry)
 
-    def table(self, place: str) -> "pd.DataFrame":
+    def table(self, place: str) -> pd.DataFrame:
         """A whole published table."""
-        import pandas as pd
-
         tables = [exhibit for exhibit in self.exhibits if exhibit in self._values]
         require_known(place, tables, f"table of {self.name}")
         return pd.DataFrame.from_dict(self._values[place], orient="index")

@@ -4,9 +4,6 @@ import ast
 import hashlib
 import os
 from pathlib import Path
-from typing import TypeVar
-
-Setting = TypeVar("Setting")
 
 
 def switch(variable: str) -> bool:
@@ -17,7 +14,7 @@ def switch(variable: str) -> bool:
     return value == "1"
 
 
-def size(full: Setting, *, quick: Setting) -> Setting:
+def size[Setting](full: Setting, *, quick: Setting) -> Setting:
     """A setting's value at the current size, which is no parameter because nbval cannot pass any."""
     return quick if switch("UQLIB_QUICK") else full
 

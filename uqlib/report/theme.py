@@ -1,5 +1,7 @@
 """One look for every figure, and one colour for each method."""
 
+lazy import seaborn as sns  # a second's import, which the command-line tools can do without
+
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 _BLUE, _VERMILION, _GREEN, _PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 _ORANGE, _BLACK, _GREY = "#E69F00", "#000000", "#8C8C8C"
@@ -31,8 +33,6 @@ COLOURS = {
 
 def use_theme() -> None:
     """Apply the project's seaborn theme to all later figures."""
-    import seaborn as sns  # a second's import, which the command-line tools can do without
-
     sns.set_theme(
         context="notebook",
         style="whitegrid",

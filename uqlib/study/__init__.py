@@ -1,20 +1,27 @@
 """From a study file to a report."""
 
-from uqlib.exports import lazy_exports
+lazy from uqlib.propagation import (
+    FailedRunsWarning,
+    Limit,
+    Probability,
+    Result,
+    Runs,
+    analyse,
+    design,
+    load_result,
+    propagate,
+)
+lazy from uqlib.study.runner import run_study
 
-_EXPORTS = {
-    "uqlib.study.runner": ("run_study",),
-    "uqlib.propagation": (
-        "FailedRunsWarning",
-        "Limit",
-        "Probability",
-        "Result",
-        "Runs",
-        "analyse",
-        "design",
-        "load_result",
-        "propagate",
-    ),
-}
-__all__ = sorted(name for names in _EXPORTS.values() for name in names)
-__getattr__ = lazy_exports(__name__, _EXPORTS)
+__all__ = [
+    "FailedRunsWarning",
+    "Limit",
+    "Probability",
+    "Result",
+    "Runs",
+    "analyse",
+    "design",
+    "load_result",
+    "propagate",
+    "run_study",
+]

@@ -24,7 +24,7 @@ class Findings:
     title: str
     folder: Path
     tables: dict[str, pd.DataFrame]
-    results: dict[str, "Result"] = field(default_factory=dict)
+    results: dict[str, Result] = field(default_factory=dict)
 
     def __getitem__(self, table: str) -> pd.DataFrame:
         if table not in self.tables:
@@ -55,7 +55,7 @@ class Findings:
         write_text(json.dumps(content), self.folder / "findings.json")
 
     @classmethod
-    def load(cls, folder: str | Path) -> "Findings":
+    def load(cls, folder: str | Path) -> Findings:
         """The tables of a finished study. Its results are beside them, for `load_result`."""
         content = json.loads((Path(folder) / "findings.json").read_bytes())
         if content["version"] > VERSION:

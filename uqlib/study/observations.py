@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from scipy import stats  # slow to import
 
 from uqlib.inputs.rows import MIN_ROWS
 from uqlib.propagation.population import read_population
@@ -132,8 +133,6 @@ def _check_column(name: str, entry: InputEntry, values: pd.Series, stated: str |
 
 
 def _frozen(given: Distribution) -> Any:
-    from scipy import stats  # slow to import
-
     if isinstance(given, Uniform):
         return stats.uniform(given.low, given.high - given.low)
     if isinstance(given, Triangular):

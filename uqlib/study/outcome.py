@@ -43,7 +43,7 @@ class Outcome:
     shelf: Shelf = Shelf()
 
     @classmethod
-    def of(cls, study: Study, contingency: Contingency, fits: Fits, simulator: Simulator | None) -> "Outcome":
+    def of(cls, study: Study, contingency: Contingency, fits: Fits, simulator: Simulator | None) -> Outcome:
         verdicts, runs = Verdicts(study, fits), fits.evidence.runs
         shown = Fits(replace(fits.evidence, runs=runs.only(list(study.outputs.shown))))
         result = Result(shown, simulator, study.input_model)
@@ -70,13 +70,13 @@ class Outcome:
         shelf.write("outcome", content)
 
     @classmethod
-    def stored(cls, study: Study, shelf: Shelf, simulator: Simulator) -> "Outcome | None":
+    def stored(cls, study: Study, shelf: Shelf, simulator: Simulator) -> Outcome | None:
         """None if it is absent or damaged."""
         if (content := shelf.read("outcome")) is None:
             return None
         try:
             fits, _ = read_result(shelf.archive)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         result = Result(fits, simulator, study.input_model)
         rows = np.array(content["event"], np.float32), np.array(content["open"], int)

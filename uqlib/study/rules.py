@@ -34,7 +34,7 @@ class ThresholdRule(NamedTuple):
     @classmethod
     def of(
         cls, conditions: list[RuleCondition], features: pd.DataFrame, crosses: np.ndarray
-    ) -> "ThresholdRule":
+    ) -> ThresholdRule:
         meets = np.all([condition.holds(features) for condition in conditions], axis=0)
         hits = (meets & crosses).sum()
         return cls(conditions, float(hits / crosses.sum()), float(hits / max(1, meets.sum())))

@@ -23,6 +23,7 @@ from uqlib.study.screening import Screen, simulate_every_row, simulates_every_ro
 from uqlib.study.shelf import Shelf
 from uqlib.study.tabulate import tabulate
 from uqlib.threads import one_thread
+lazy from uqlib.study.page import write_report  # the notebook tools take a second to load
 
 STORE = "uqlib-store"
 SOURCES = ("**/*.py", "../propagation/*.py", "../study/*.py")  # of an outcome, from the simulator's folder
@@ -80,8 +81,6 @@ def run_study(
     for contingency in study.contingencies:
         results[contingency.name].save(study.results / "results" / f"{contingency.label}.npz")
     if report:
-        from uqlib.study.page import write_report  # the notebook tools take a second to load
-
         say("Writing the report")
         write_report(findings)
     return findings

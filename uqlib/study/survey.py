@@ -31,7 +31,7 @@ class Survey:
     solved: bool
 
     @classmethod
-    def of(cls, study: Study, options: dict[str, Any], solved: bool) -> "Survey":
+    def of(cls, study: Study, options: dict[str, Any], solved: bool) -> Survey:
         grid, rows = study.undisturbed(), pd.DataFrame(study.population.rows, columns=list(study.data))
         switches = [name == "u" for _, name, _ in grid.job.parameters]
         blocks = (rows[start : start + ROWS_AT_ONCE] for start in range(0, len(rows), ROWS_AT_ONCE))

@@ -4,8 +4,6 @@ That is arXiv 2311.12947. For each machine, a member has one network for the ang
 both of time and power. The paper names no optimiser; Levenberg-Marquardt needs few steps.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

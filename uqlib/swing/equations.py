@@ -1,7 +1,5 @@
 """The swing equation, m a'' + d a' + Pe(a) = P, and the network power Pe, for any number of machines."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

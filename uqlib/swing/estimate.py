@@ -1,7 +1,5 @@
 """An estimate with its standard error."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Swing systems with known parameters: to simulate, to draw noisy records from, and to bound estimates on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

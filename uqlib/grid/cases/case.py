@@ -14,6 +14,8 @@ import numpy as np
 from uqlib.choices import listing, unknown
 from uqlib.grid.cache import Recent, recall, remember
 from uqlib.grid.job import DeviceRow, Idx, digest
+lazy from uqlib.grid.cases.builder import build_case
+lazy from uqlib.grid.cases.formats import read_case
 
 FORMATS = (".xlsx", ".json", ".raw")
 MOST_BYTES = 100_000_000  # a raw file of the whole Eastern Interconnection is about half of this
@@ -21,7 +23,7 @@ STRUCTURAL = ("u", "Sn", "Vn", "Vn1", "Vn2")  # they decide what exists, and wha
 
 Finding = tuple[str, str, bool]  # a short name, a sentence, and whether it needs accepting
 PathLike = str | os.PathLike[str]
-_loaded: Recent["Case"] = Recent(16)
+_loaded: Recent[Case] = Recent(16)
 
 
 class Found(NamedTuple):
@@ -133,7 +135,7 @@ class Case:
         scales = self.models[device.model]["scales"]
         return scales[parameter][device.position] if parameter in scales else 1.0
 
-    def changed(self, changes: Mapping[tuple[Found, str], float]) -> "Case":
+    def changed(self, changes: Mapping[tuple[Found, str], float]) -> Case:
         """The case with these values of (device, parameter), per unit on the system base."""
         if not changes:
             return self
@@ -142,12 +144,10 @@ class Case:
             rows[device.model, device.idx][parameter] = float(value) / self.to_system_base(device, parameter)
         return self.with_devices([(model, row) for (model, _), row in rows.items()])
 
-    def with_devices(self, devices: list[DeviceRow]) -> "Case":
+    def with_devices(self, devices: list[DeviceRow]) -> Case:
         """The case with these devices in place of its own."""
 
         def build() -> dict[str, Any]:
-            from uqlib.grid.cases.builder import build_case
-
             return build_case(self.config, devices, self.movable)
 
         case = _cached_case(digest(json.dumps([self.config, devices, self.movable]).encode()), build)
@@ -192,8 +192,6 @@ def load_case(path: Path, dynamics: Path | None) -> Case:
     content, dyr = path.read_bytes(), dynamics.read_bytes() if dynamics else None
 
     def build() -> dict[str, Any]:
-        from uqlib.grid.cases.formats import read_case
-
         try:
             return read_case(suffix, content, dyr)
         except OSError:

@@ -28,7 +28,7 @@ def clean_row(model: Any, row: dict[str, Any], depart: Callable[[str, str, Any],
         else:
             try:
                 clean[key] = float(value)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise ValueError(
                     f"{key} of {model.class_name} {device} is {value!r}, which is not a number."
                 ) from None

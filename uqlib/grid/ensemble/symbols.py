@@ -5,8 +5,6 @@ Python on such values leaves a graph of just the work that differs between sampl
 an expression that was built before is found again.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from operator import add, mul
 from typing import Any
