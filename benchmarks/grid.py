@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import andes
 import numpy as np
 from harness import Benchmark, timed
 
@@ -39,8 +40,6 @@ QUIET = {"workers": 1, "progress": False}
 
 
 def andes_load(name):
-    import andes
-
     return andes.load(andes.get_case(name), default_config=True, no_output=True)
 
 
@@ -121,6 +120,8 @@ def million():
 
 def main():
     bench = Benchmark("grid", "Grid models", METHOD)
+    # ANDES would generate its code in parallel, through dill, which fails on Python 3.15.
+    andes.System(no_undill=True, default_config=True).prepare(quick=True, nomp=True)
     with tempfile.TemporaryDirectory() as folder:
         simulating(bench, Path(folder))
         default_step(bench)

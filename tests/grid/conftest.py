@@ -1,8 +1,10 @@
 """Small cases written for these tests."""
 
 import json
+from functools import partial
 
 import pytest
+lazy import andes
 
 from uqlib.grid import GridModel
 
@@ -24,6 +26,14 @@ TWO_MACHINES = {
 @pytest.fixture(scope="session")
 def grid_cache(tmp_path_factory):
     return tmp_path_factory.mktemp("uqlib-cache")
+
+
+@pytest.fixture(scope="session")
+def andes_load(tmp_path_factory):
+    """ANDES's own loader. Its parallel generation of code needs dill, which fails on Python 3.15."""
+    options = {"pycode_path": str(tmp_path_factory.mktemp("pycode")), "default_config": True}
+    andes.System(no_undill=True, **options).prepare(quick=True, nomp=True)
+    return partial(andes.load, no_output=True, **options)
 
 
 @pytest.fixture

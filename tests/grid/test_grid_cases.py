@@ -39,14 +39,14 @@ def model_of(raw, dyr, **keywords):
         ("kundur/kundur_full.json", None),
     ],
 )
-def test_every_parameter_and_link_equals_what_andes_reads(case, dynamics):
+def test_every_parameter_and_link_equals_what_andes_reads(case, dynamics, andes_load):
     import andes
 
     from uqlib.grid.stock.system import quiet
 
     with quiet():
         addfile = dynamics and andes.get_case(dynamics)
-        system = andes.load(andes.get_case(case), addfile=addfile, default_config=True, no_output=True)
+        system = andes_load(andes.get_case(case), addfile=addfile)
     ours = describe_case(case, dynamics)
     assert ours.models == [name for name, model in system.models.items() if model.n]
     for name in ours.models:

@@ -48,13 +48,13 @@ def test_a_trip_between_output_times_follows_the_swing_equation(two_machines, en
     assert runs.attrs["engine"] == engine and runs["angle"].attrs["units"] == "rad"
 
 
-def test_the_stock_engine_equals_andes_used_directly():
+def test_the_stock_engine_equals_andes_used_directly(andes_load):
     import andes
 
     from uqlib.grid.stock.system import quiet
 
     with quiet():
-        system = andes.load(andes.get_case(KUNDUR), default_config=True, no_output=True)
+        system = andes_load(andes.get_case(KUNDUR))
         system.PV.set("p0", 2, 6.5)
         system.PFlow.run()
         system.TDS.config.tf, system.TDS.config.no_tqdm = 2.6, 1
