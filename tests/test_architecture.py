@@ -38,7 +38,7 @@ OPTIONAL_IMPORTS = {"dask", "distributed"}
 NEEDED_WITHOUT_IMPORT = {
     "sympy",  # ANDES generates the device models' code with it, and itself allows far older releases
 }
-SHARED = {path.stem for path in ROOT.glob("uqlib/[a-z]*.py")} | {"__version__"}
+SHARED = {path.stem for path in ROOT.glob("uqlib/[a-z]*.py")}
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
     for path in ROOT.glob("uqlib/**/*.py")

@@ -1,5 +1,7 @@
 """Uncertainty quantification for power-system dynamics."""
 
+from uqlib.version import __version__ as __version__
+
 # Lazy, so that an import does not pay for torch, ANDES or numba.
 lazy from uqlib.grid import (
     BusFault,
@@ -21,8 +23,6 @@ lazy from uqlib.inputs import fit_copula, fit_flow, load_input_model, smoothest_
 lazy from uqlib.propagation import load_result, propagate
 lazy from uqlib.study import run_study
 lazy from uqlib.tables import read_table
-
-__version__ = "0.2.0"
 
 __all__ = [
     "BusFault",

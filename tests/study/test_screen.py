@@ -329,3 +329,12 @@ def test_the_classifier_of_failures_agrees_with_runs_far_from_the_edge():
     chance = peaks._classifier(points, points[:, :2].min(1) > 1)
     rows = rng.uniform(-2, 2, (2000, 3))
     assert ((chance(rows) > 0.5) != (rows[:, :2].min(1) > 1)).mean() < 0.02
+
+
+def test_a_damping_ratio_is_not_called_a_nadir(tmp_path):
+    damping = 'outputs.ratio = { type = "damping", output = "frequency", start = 0.4 }\nrun.duration = 4'
+    text = STUDY.replace("run.duration = 1.5", damping).replace(
+        '"frequency", below = 59.6', '"ratio", below = 0.03'
+    )
+    limits = run(tmp_path, text)["limits"].query("output == 'ratio' and contingency == 'hydro'")
+    assert limits["which is"].item() == "the run's one value"

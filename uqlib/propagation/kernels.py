@@ -13,12 +13,13 @@ import numpy as np
 from scipy.linalg import LinAlgError, cho_solve, cholesky, lapack, solve_triangular
 from scipy.optimize import minimize
 
+from uqlib.chaos.regression import FOLDS
+
 Map = Callable[[np.ndarray], np.ndarray]
 Profile = Callable[[np.ndarray], tuple[np.ndarray, Callable[[], np.ndarray]]]
 
 TINY = np.finfo(float).tiny  # added where a divisor may be zero
 TUNING_RUNS = 320  # parameters are tuned on at most this many runs, as each step costs their number cubed
-FOLDS = 5
 LEADING_COMPONENTS = 16  # principal components come largest first, and only so many steer a fit
 MAX_EXPONENT = 60  # exp(-60) is as good as 0, and the subnormal numbers further out are slow
 CACHED_NUMBERS = 2**16  # in a block of work: half a megabyte

@@ -30,6 +30,13 @@ def fit_output(evidence: Evidence, values: np.ndarray) -> Surrogate:
     return fit_surrogate(population.points, points, values[used], population.polynomials)
 
 
+def bounds_of(evidence: Evidence, values: np.ndarray) -> np.ndarray:
+    """An output's floor and cap at each time, (2, T)."""
+    succeeded = ~evidence.runs.failed
+    points = evidence.population.standardise(evidence.runs.samples[succeeded])
+    return np.array(floor_and_cap(points, values[succeeded]))
+
+
 def _constant(offset: np.ndarray, runs: int) -> Surrogate:
     """A surrogate with no error, or with an unknown one where `offset` is unknown."""
     residual = np.where(np.isfinite(offset), 0.0, np.nan)
@@ -92,10 +99,7 @@ class Response:
 
     @cached_property
     def bounds(self) -> np.ndarray:
-        """The output's floor and cap at each time, (2, T)."""
-        succeeded = ~self.evidence.runs.failed
-        points = self.evidence.population.standardise(self.evidence.runs.samples[succeeded])
-        return np.array(floor_and_cap(points, self.values[succeeded]))
+        return bounds_of(self.evidence, self.values)
 
     def local_error(self, residuals: np.ndarray) -> np.ndarray:
         """The root mean square of each fitted run's residual and its neighbours'."""

@@ -20,6 +20,7 @@ from uqlib.propagation.latent import LatentFit
 from uqlib.propagation.limits import Limit, require_limits
 from uqlib.propagation.population import default_names
 from uqlib.propagation.quantiles import quantile_intervals, quantiles
+from uqlib.propagation.response import bounds_of
 from uqlib.propagation.runs import MAX_RUNS, Simulator
 from uqlib.propagation.sobol_indices import require_independent, sobol_indices
 from uqlib.threads import one_thread
@@ -275,7 +276,8 @@ class Result:
         points = self._evidence.population.standardise(samples)
 
         def predicted(name: str) -> np.ndarray:
-            return np.clip(self.fits.surrogate(name)(points), *self.fits.response(name).bounds)
+            floor, cap = bounds_of(self._evidence, self.runs.values[name])
+            return np.clip(self.fits.surrogate(name)(points), floor, cap)
 
         return self._each(predicted, sample=np.arange(len(points)))
 

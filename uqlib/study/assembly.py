@@ -138,7 +138,8 @@ class Study:
         if not (plants and self.simulated):
             return features
         shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*plants, strict=False))
-        stem = re.sub(r"[\W\d_]+$", "", "".join(letters[0] for letters in shared))  # "wind", of "wind 1" and "wind 2"
+        prefix = "".join(letters[0] for letters in shared)
+        stem = re.sub(r"[\W\d_]+$", "", prefix)  # "wind", of "wind 1" and "wind 2"
         name = stem if len(plants) > 1 and len(stem) > 2 and stem not in entries else " + ".join(plants)
         features[f"{name} [MW]"] = output = sum(map(self.in_megawatts, plants))
         load = self.demand * self.case.mva

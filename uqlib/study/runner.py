@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import uqlib
 from uqlib.grid.cache import code_key
 from uqlib.grid.job import digest
 from uqlib.propagation.evidence import Evidence
@@ -23,6 +22,7 @@ from uqlib.study.screening import Screen, simulate_every_row, simulates_every_ro
 from uqlib.study.shelf import Shelf
 from uqlib.study.tabulate import tabulate
 from uqlib.threads import one_thread
+from uqlib.version import __version__
 lazy from uqlib.study.page import write_report  # the notebook tools take a second to load
 
 STORE = "uqlib-store"
@@ -121,7 +121,7 @@ def _key(study: Study, model: ReducedModel) -> str:
     spec, run = study.spec, study.spec.run
     settings = run.budget, run.tolerance, run.limit_runs, run.seed, run.engine
     parts = spec.grid, spec.data, spec.inputs, spec.parameters, spec.outputs, spec.limits, settings
-    versions = f"{uqlib.__version__} {code_key(SOURCES)} {model.grid.job.key}"
+    versions = f"{__version__} {code_key(SOURCES)} {model.grid.job.key}"
     return digest(repr(parts).encode(), versions.encode(), study.hashes[spec.data.file].encode())
 
 

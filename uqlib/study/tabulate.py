@@ -6,7 +6,6 @@ from importlib.metadata import version
 import numpy as np
 import pandas as pd
 
-import uqlib
 from uqlib.grid import GridModel
 from uqlib.grid.cache import code_key
 from uqlib.inputs.metrics import wasserstein
@@ -15,6 +14,7 @@ from uqlib.study.assembly import Study
 from uqlib.study.outcome import Outcome
 from uqlib.study.selection import drawn_contingencies
 from uqlib.study.spec import Separation
+from uqlib.version import __version__
 
 LIBRARIES = ("andes", "numba", "numpy", "scipy", "pandas", "torch", "nflows")
 POINTS_SHOWN = 1000  # of the data and of its model, in the figure
@@ -182,7 +182,7 @@ def _record(study: Study, outcomes: dict[str, Outcome], grid: GridModel | None) 
         if run.tolerance and not (error := outcome.result.error) <= run.tolerance:
             remarks.append(f"The tolerance was not met within the budget: an error of {name} is {error:.2g}.")
     versions = {
-        "uqlib": uqlib.__version__,
+        "uqlib": __version__,
         "simulation code": code_key(),
         "Python": platform.python_version(),
     }

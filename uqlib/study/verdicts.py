@@ -15,6 +15,7 @@ from uqlib.study.assembly import Study
 from uqlib.study.outputs import ENDED_EARLY, UNDECIDED, at_rows
 from uqlib.study.peaks import SurveyedEvidence
 from uqlib.study.rules import find_rule
+from uqlib.study.spec import Damping, LoadLost
 from uqlib.study.survey import CANNOT_START
 
 POINTS_DRAWN = 400  # of the rows that cross a limit, and as many of the others
@@ -150,6 +151,8 @@ class Verdicts:
         if len(simulated := np.flatnonzero(~evidence.predicted & np.isfinite(verdicts.worst))):
             worst = simulated[np.argmax(limit.sign * verdicts.worst[simulated])]
             extreme = "a peak" if limit.direction == "above" else "a nadir"
+            if isinstance(self.study.spec.outputs.get(str(limit.output)), Damping | LoadLost):
+                extreme = "the run's one value"
             row["worst run"] = verdicts.worst[worst]
             row["which is"] = "where the run ended" if verdicts.ended_early[worst] else extreme
         row |= with_interval("probability", share)

@@ -104,11 +104,11 @@ display.show(findings, "rules", columns, details=details, rows=rules, if_empty=n
 # The highest total output of the plants named at which no contingency's risk passes the target. *Risk with* the
 # cap is the highest of any contingency, from simulating every capped row again. Here unsolved and undecided
 # rows count as insecure. No cap is shown if none suffices. A contingency that always splits the grid or loses
-# load is *left out*, as no cap bears on it.
+# load is *left out*, as no cap bears on it. The cap is *set by* the contingency that refuses a higher one.
 
 # %% tags=["nbval-ignore-output"]
 columns = ["inputs", "cap [MW]", "energy lost", "risk with"]
-details = ["target", "risk without", "energy lost [MWh]", "left out"]
+details = ["target", "risk without", "energy lost [MWh]", "set by", "left out"]
 no_cap = "The study asks for no cap, or has no risk on which one bears."
 display.show(findings, "caps", columns, details=details, if_empty=no_cap)
 
