@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import uqlib
-lazy from uqlib.study.example import write_example
+lazy from uqlib.study.example import write_example  # so that --help answers at once
 lazy from uqlib.study.exchange import export_design
 
 INTERRUPTED = 130  # the shell's exit status after Ctrl-C: 128 plus the number of SIGINT
@@ -39,7 +39,6 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run_command(arguments: argparse.Namespace) -> str:
-    # Each command imports what it needs, so that --help answers at once.
     if arguments.command == "example":
         return f"Wrote {write_example(arguments.folder)} and its data. Next: uqlib run with that file."
     if arguments.command == "design":

@@ -132,10 +132,8 @@ def identify_swing(
 
         if method == "shooting":
             warnings.warn("method applies to coupling; a metered record has one", SwingWarning, stacklevel=3)
-        electrical, data = (
-            in_order("electrical_power", electrical_power),
-            machine_data(machine, record.machines),
-        )
+        electrical = in_order("electrical_power", electrical_power)
+        data = machine_data(machine, record.machines)
         volts = np.ones_like(electrical) if voltage is None else in_order("voltage", voltage)
         reactive = 0 * electrical if reactive_power is None else in_order("reactive_power", reactive_power)
         terminals = Terminals(volts, reactive, data) if at_terminal else None

@@ -171,9 +171,8 @@ class Outputs:
         further = (last - before) * EXTRAPOLATED_SHARE * (times.stop - times.start)
         ended_early = (last >= peaks) & (further > STILL_MOVING * (last - first))
         might_cross = ended_early & (last + further > threshold)
-        if limit.longer_than and times.stop == len(
-            runs.time
-        ):  # a crossing may have begun, and not yet lasted
+        # A crossing may have begun, and not yet lasted.
+        if limit.longer_than and times.stop == len(runs.time):
             at_the_end = replace(
                 limit, output=tuple(self._names(limit)), window=(runs.time[-1], None), longer_than=0
             )

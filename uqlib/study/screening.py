@@ -29,7 +29,7 @@ BUDGET, LIMIT_RUNS = 200, 100  # chosen: runs spread over the rows, and runs add
 CHEAP_BUS_STEPS = 3e8
 MAX_VALUES = 1e8  # rows times steps, where every row is simulated: each output then takes 800 MB
 
-# These are chosen; benchmarks/screen.py measures the share of insecure rows that they find.
+# These are chosen; benchmarks/screen_wecc.py measures the share of insecure rows that they find.
 SCREENED_SHARE = 0.1  # of the rows: the most that a screen simulates, if it is given no budget
 STARTS_PER_RUN = 25  # a row's power flow and start cost about a run over this, on WECC 179
 ROUNDS, LEAST_BATCH = 7, 16  # of simulating and refitting; runs in each

@@ -17,7 +17,7 @@ from uqlib.grid.ensemble.program import Program, record
 from uqlib.grid.ensemble.stepping import integrate
 from uqlib.grid.job import FLOW_ITERATIONS, FLOW_TOLERANCE, Job, Status, Unsupported
 from uqlib.grid.schedule import default_switches, program_key, schedules
-lazy from uqlib.grid.ensemble.tracing.equations import trace
+lazy from uqlib.grid.ensemble.tracing.equations import trace  # needs ANDES, unlike running a program
 lazy from uqlib.grid.stock.system import quiet
 
 INITIAL_TOLERANCE = 1e-4  # on any equation at time 0, as in ANDES
@@ -84,7 +84,6 @@ def _stored_program(job: Job, key: str) -> Program:
 
 
 def _recorded_program(job: Job) -> Program:
-    # ANDES takes seconds to import, and running a program needs none of it.
     collecting = gc.isenabled()
     gc.disable()  # scanning millions of nodes, none of them garbage, would double the time
     try:

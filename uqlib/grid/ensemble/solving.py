@@ -56,11 +56,8 @@ def chord_method(
     each lane's last ratio of one correction to the one before, which often shows that one is enough; and
     `first_sizes` the first correction of its last step.
     """
-    pending, iterations, sizes = (
-        lanes.copy(),
-        np.zeros(LANES, np.int64),
-        np.zeros((LANES, CHORD_ITERATIONS + 1)),
-    )
+    pending, iterations = lanes.copy(), np.zeros(LANES, np.int64)
+    sizes = np.zeros((LANES, CHORD_ITERATIONS + 1))
     for iteration in range(1, CHORD_ITERATIONS + 1):
         execute(tape, Routine.FACTOR.value, memory, pending & stale)
         execute(tape, Routine.CORRECT.value, memory, pending)

@@ -29,9 +29,8 @@ SLIVER = 0.1  # of a step, chosen: a shorter rest is taken with it
 # this share; and, if a step took more than these iterations, at the next multiple of this many steps, as
 # lanes share the cost when they renew together.
 STEP_CHANGE, QUICK_ITERATIONS, RENEWAL_PERIOD = 0.05, 2, 4
-LONGEST_PERIOD = (
-    16  # steps. The small errors that old factors leave all lean one way, and add up in the angles.
-)
+# In steps. The small errors that old factors leave all lean one way, and add up in the angles.
+LONGEST_PERIOD = 16
 # After a prediction that was off by this much, per unit, the next step starts from the last point. Exciters
 # that swing between their limits from step to step make extrapolation worse than none. Chosen on ACTIVSg2000.
 WILD_PREDICTION = 1.0
