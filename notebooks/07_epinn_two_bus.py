@@ -32,7 +32,8 @@ steps = size([10, 40], quick=[3, 6])  # of training on all points, after which t
 collocation_points = 9000
 
 # %% tags=["hide-input"]
-report, paper = Report("07_epinn_two_bus"), Paper("e-pinn")
+# Training in single precision amplifies rounding, so another processor can move a vote by a few set-ups.
+report, paper = Report("07_epinn_two_bus", leeway=0.1), Paper("e-pinn")
 seeds = range(seed * repeats, (seed + 1) * repeats)
 torch.set_num_threads(1)  # the matrices are too small to share out
 

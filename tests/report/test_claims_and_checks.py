@@ -217,6 +217,28 @@ def test_a_changed_verdict_fails_validation_though_every_check_passes(monkeypatc
         finish()
 
 
+def test_only_a_close_vote_may_tip_within_a_notebooks_leeway(monkeypatch):
+    shown = []
+    monkeypatch.setattr(
+        "uqlib.report.notebook.display", lambda data, **_: shown.append(data["text/markdown"])
+    )
+
+    def vote(passes, leeway):
+        report = Report("01_demo", leeway)
+        claim(report, {k: [2 * (k < passes)] * 3 for k in range(20)}, over="angle")
+        report.finish()
+        return shown[-1]
+
+    monkeypatch.setenv("UQLIB_RECORD", "1")
+    assert "close vote" not in vote(20, leeway=0.1)
+    monkeypatch.setenv("UQLIB_RECORD", "0")
+    monkeypatch.setenv("UQLIB_VALIDATE", "1")
+    assert "A close vote: another processor may give “reproduced”." in vote(15, leeway=0.1)
+    for passes, leeway in (15, 0.0), (13, 0.1):
+        with pytest.raises(AssertionError, match="was 'reproduced' and is 'depends on the set-up'"):
+            vote(passes, leeway)
+
+
 def test_a_main_claim_needs_a_picture_that_exists():
     report = Report("01_demo")
     claim(report, [2, 2, 2], main="It wins.", picture="map")

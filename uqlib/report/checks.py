@@ -47,13 +47,13 @@ def store_expected(checks: dict[str, Check], verdicts: dict[str, str], path: Pat
     write_text(json.dumps(dict(sorted(stored.items())), indent=1) + "\n", path)
 
 
-def changed_verdicts(verdicts: dict[str, str], path: Path) -> list[str]:
-    """Every claim whose verdict is not the stored one, including those that are new or have vanished."""
+def changed_verdicts(verdicts: dict[str, str], possible: dict[str, set[str]], path: Path) -> list[str]:
+    """Every claim whose stored verdict is not a `possible` one, and those that are new or have vanished."""
     stored = _read(path).get("verdicts", {})
     return [
         f"the verdict on {name!r} was {stored.get(name, 'absent')!r} and is {verdicts.get(name, 'absent')!r}"
         for name in stored | verdicts
-        if stored.get(name) != verdicts.get(name)
+        if stored.get(name) not in possible.get(name, ())
     ]
 
 

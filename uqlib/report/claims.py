@@ -20,7 +20,7 @@ VERDICTS = REPRODUCED, SAME_TREND, DEPENDS, NOT_REPRODUCED, NOT_CHECKABLE, TOO_F
 FEWEST_SEEDS = 3  # the fewest whose median one stray seed cannot set
 AGREEMENT = 0.8  # the share of set-ups that a verdict needs, for or against; a convention of this project
 
-Condition = bool | np.bool_ | Callable[[np.ndarray], bool | np.bool]
+Condition = bool | np.bool | Callable[[np.ndarray], bool | np.bool]
 
 
 @dataclass(frozen=True)
@@ -116,14 +116,14 @@ def judge_setup(rule: Rule, paper: Published, ours: ArrayLike, exact: bool) -> s
     return TOO_FEW_SEEDS
 
 
-def overall(verdicts: Iterable[str]) -> str:
+def overall(verdicts: Iterable[str], agreement: float = AGREEMENT) -> str:
     """One verdict from those of the set-ups. It takes as many to refute a claim as to confirm it."""
     counts = Counter(verdicts)
     if counts[TOO_FEW_SEEDS]:
         return TOO_FEW_SEEDS
     for verdict in (REPRODUCED, NOT_REPRODUCED, NOT_CHECKABLE):
-        if counts[verdict] / counts.total() >= AGREEMENT:
+        if counts[verdict] / counts.total() >= agreement:
             return verdict
-    if (counts[REPRODUCED] + counts[SAME_TREND]) / counts.total() >= AGREEMENT:
+    if (counts[REPRODUCED] + counts[SAME_TREND]) / counts.total() >= agreement:
         return SAME_TREND
     return DEPENDS

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from uqlib.choices import require_known
 from uqlib.report import checks
-from uqlib.report.claims import NOT_CHECKABLE, Rule, judge_setup, overall
+from uqlib.report.claims import AGREEMENT, NOT_CHECKABLE, Rule, judge_setup, overall
 from uqlib.report.markdown import (
     Entry,
     claims_table,
@@ -29,12 +29,16 @@ from uqlib.report.theme import use_theme
 
 
 class Report:
-    """Made once, below the parameters cell. It also applies the theme."""
+    """Made once, below the parameters cell. It also applies the theme.
 
-    def __init__(self, name: str) -> None:
+    `leeway` is the share of set-ups by which another processor may move a vote. A vote that near to another
+    verdict is marked as close, and validation accepts either.
+    """
+
+    def __init__(self, name: str, leeway: float = 0.0) -> None:
         root = project_root()
         require_known(name, sorted(path.stem for path in root.glob("notebooks/[0-9]*.py")), "notebook")
-        self.name = name
+        self.name, self._leeway = name, leeway
         self.size = size("full", quick="quick")
         self.cache = Path(os.environ.get("UQLIB_STORE") or root / "build" / "store")
         self._source = root / "notebooks" / f"{name}.py"
@@ -45,6 +49,7 @@ class Report:
         self._tags = re.findall(r'"(.+?)"', " ".join(tag_lists))
         self._changed_settings = sorted(_injected_parameters() - {"seed"})
         self._claims: dict[str, Entry] = {}
+        self._possible: dict[str, set[str]] = {}  # each claim's verdicts within the leeway
         self._findings: dict[str, Entry] = {}
         self._checks: dict[str, checks.Check] = {}
         use_theme()
@@ -79,6 +84,10 @@ class Report:
             )
         verdicts = {key: judge_setup(rule, paper, values, exact) for key, values in setups.items()}
         verdict, where = overall(verdicts.values()), ""
+        possible = {overall(verdicts.values(), AGREEMENT + side * self._leeway) for side in (-1, 0, 1)}
+        self._possible[f"{paper.place}: {statement}"] = possible
+        if others := " or ".join(sorted(possible - {verdict})):
+            note = f"{note} A close vote: another processor may give “{others}”.".strip()
         if len(setups) > 1:
             if verdict != NOT_CHECKABLE:
                 where = where_it_holds(verdicts, choices or ["set-up"])
@@ -130,7 +139,9 @@ class Report:
         if switch("UQLIB_RECORD"):
             checks.store_expected(self._checks, verdicts, self._expected, self.size)
         problems = checks.failures(self._checks, self._expected, self.size)
-        changes = checks.changed_verdicts(verdicts, self._expected) if self.size == "full" else []
+        changes = (
+            checks.changed_verdicts(verdicts, self._possible, self._expected) if self.size == "full" else []
+        )
         # Other seeds or another processor may tip a close vote, which must not stop a reader's run.
         if switch("UQLIB_VALIDATE"):
             problems += changes
