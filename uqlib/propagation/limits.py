@@ -8,6 +8,7 @@ import numpy as np
 from uqlib.propagation.runs import Runs
 
 SIGNS = {"above": 1, "below": -1}
+EVEN_STEPS = 1e-5  # the share of a step by which times may be off through rounding
 SAME_INSTANT = 1e-9  # 33 / 30 and 1.1 are one time, though not one float
 
 
@@ -66,14 +67,19 @@ class Limit:
         """
         times, values = self.times_in(runs), runs.values[output]
         extremes = (runs.highest if self.direction == "above" else runs.lowest).get(output, values)
-        seen = np.where(np.isnan(extremes[:, times]), np.nan, values[:, times])
-        if not self.longer_than:
-            seen[:, 1:] = extremes[:, times][:, 1:]  # the first extreme reaches back to before the window
+        if self.longer_than:
+            seen = values[:, times].copy(order="F")  # a shift in time then moves whole blocks of memory
+            seen[np.isnan(extremes[:, times])] = np.nan
+        else:
+            seen = extremes[:, times].copy()
+            # The first extreme reaches back to before the window.
+            seen[:, 0] = np.where(np.isnan(seen[:, 0]), np.nan, values[:, times.start])
         if self.relative:
             if (values[:, 0] == 0).any() and not np.isnan(extremes[values[:, 0] == 0, 0]).all():
                 raise ValueError(f"{output!r} starts at 0, so a limit cannot be a share of its first value")
             seen /= np.where(values[:, :1] == 0, np.nan, values[:, :1])
-        severity = np.fmax(self.sign * seen, -np.inf)  # fmax turns NaN into the other operand
+        seen *= self.sign
+        severity = np.fmax(seen, -np.inf, out=seen)  # fmax turns NaN into the other operand
         return self._sustained(severity, runs.time[times]) if self.longer_than else severity
 
     def times_held(self, time: np.ndarray) -> int:
@@ -83,7 +89,7 @@ class Limit:
     def _sustained(self, severity: np.ndarray, time: np.ndarray) -> np.ndarray:
         """The level that is held through each stretch of `longer_than`, to within one step of time."""
         steps = np.diff(time)
-        if len(steps) and not np.allclose(steps, steps[0]):
+        if len(steps) and np.abs(steps - steps[0]).max() > EVEN_STEPS * steps[0]:
             raise ValueError("a limit that must last for a time needs evenly spaced times")
         if time[-1] - time[0] < self.longer_than - SAME_INSTANT:
             raise ValueError(f"no crossing can last {self.longer_than} between {time[0]} and {time[-1]}")

@@ -131,10 +131,11 @@ class Outputs:
             runs = self._with_derived(runs, load_lost)
         values, lowest, highest, labels = dict(runs.values), dict(runs.lowest), dict(runs.highest), {}
         for name in self.many_voltages:
-            low = lowest[f"lowest {name}"] = reduce(np.fmin, (runs.lowest[key] for key in self.members[name]))
-            high = highest[f"highest {name}"] = reduce(
-                np.fmax, (runs.highest[key] for key in self.members[name])
-            )
+            low, high = np.full((2, len(runs), len(runs.time)), np.nan)
+            for key in self.members[name]:
+                np.fmin(low, runs.lowest[key], out=low)
+                np.fmax(high, runs.highest[key], out=high)
+            lowest[f"lowest {name}"], highest[f"highest {name}"] = low, high
             for key, extreme in ((f"lowest {name}", low), (f"highest {name}", high)):
                 # With every bus dead it reads 0; after a failure it is unknown.
                 values[key] = np.where(runs.failed[:, None], extreme, np.nan_to_num(extreme))
@@ -181,7 +182,7 @@ class Outputs:
 
     def _severity(self, limit: Limit, runs: Runs) -> tuple[np.ndarray, np.ndarray]:
         """The worst member's at each time, or NaN with nothing to judge; and that member at the peak."""
-        envelope, peaks = np.full((len(runs), len(runs.time)), -np.inf), []
+        envelope, peaks = np.full((len(runs), len(runs.time)), -np.inf, order="F"), []
         first = limit.times_in(runs).start
         for name in self._names(limit):
             severity = limit.severity(runs, name)
